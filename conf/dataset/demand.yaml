@@ -1,0 +1,3 @@
+_target_: nmmr.benchmarks.demand.Demand
+z_noise: 1.0 # standard deviations
+w_noise: 1.0

@@ -1,0 +1,2 @@
+defaults: [hartford, _self_]
+noise: 158.0

@@ -1,0 +1,2 @@
+_target_: nmmr.benchmarks.kink.Kink
+extra_covariates: 0

@@ -1,0 +1,2 @@
+_target_: nmmr.benchmarks.newey_powell.NeweyPowell
+instruments: 1

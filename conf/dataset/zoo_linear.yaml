@@ -1,0 +1,2 @@
+_target_: nmmr.benchmarks.zoo.Zoo
+function: linear

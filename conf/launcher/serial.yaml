@@ -1,0 +1,2 @@
+# @package _global_
+# One run after another, in this process.

@@ -1,0 +1,2 @@
+_target_: nmmr.methods.kernel_bridge.KernelBridge
+debias: true

@@ -1,0 +1,2 @@
+defaults: [nmmr_v, _self_]
+statistic: u

@@ -1,0 +1,3 @@
+defaults: [nmmr_v_paper, _self_]
+statistic: u
+depth: 4

@@ -1,0 +1,20 @@
+"""Causal effects under unmeasured confounding, from proxies or instruments."""
+
+from importlib import import_module
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from nmmr.errors import DataError, FitError
+
+if TYPE_CHECKING:
+    from nmmr.api import Result, fit, load
+
+__all__ = ["DataError", "FitError", "Result", "fit", "load"]
+__version__ = version("nmmr")
+
+
+def __getattr__(name: str) -> Any:
+    """Import torch on first use only, so that the command line starts at once."""
+    if name in __all__:
+        return getattr(import_module("nmmr.api"), name)
+    raise AttributeError(f"module 'nmmr' has no attribute {name!r}")

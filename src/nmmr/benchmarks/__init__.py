@@ -1,0 +1,1 @@
+"""One module per simulator: draw a sample, know the truth."""

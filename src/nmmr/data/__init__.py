@@ -1,0 +1,1 @@
+"""A sample with its roles; scaling; reading and checking a table."""

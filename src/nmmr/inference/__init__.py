@@ -1,0 +1,1 @@
+"""Curves, effects, intervals and diagnostics, from any fitted bridge."""

@@ -1,0 +1,1 @@
+"""Gram matrices, low-rank features, the moment losses and their closed-form solution."""

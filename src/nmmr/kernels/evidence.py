@@ -1,0 +1,110 @@
+"""Minimise the penalised V loss in closed form, with the penalty of each block chosen by the data.
+
+Read the moments as a regression: P'y = P'F beta + noise, with beta ~ N(0, prior). The marginal
+likelihood (evidence) of P'y then scores a prior without any knowledge of the truth.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from nmmr.kernels.projection import Projection
+
+LINEAR_PRIOR = 10.0
+"""The prior variance of the first block's coefficients: nearly flat for standardised data."""
+TYPICAL_PRIOR, CONVICTION = 0.3, 0.05
+"""A weak Gamma hyperprior, which keeps a block's variance from collapsing to exactly zero."""
+LEAST_IDENTIFIED = 0.2
+"""About the sampling error of a direction's identified share: smaller shares are not inverted."""
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The coefficients that minimise |P'y - P'F beta|^2 + noise * sum(beta^2 / prior)."""
+
+    projection: Projection
+    prior: Tensor
+    noise: Tensor
+
+    @cached_property
+    def _root(self) -> Tensor:
+        """The Cholesky factor of the covariance of P'y."""
+        design = self.projection.design
+        return torch.linalg.cholesky(
+            (design * self.prior) @ design.T + self.noise * torch.eye(len(design)).to(design)
+        )
+
+    @cached_property
+    def coefficients(self) -> Tensor:
+        dual = torch.cholesky_solve(self.projection.outcome[:, None], self._root)[:, 0]
+        return self.prior * (dual @ self.projection.design)
+
+    @property
+    def log_evidence(self) -> float:
+        white = torch.linalg.solve_triangular(self._root, self.projection.outcome[:, None], upper=False)
+        return float(-0.5 * white.square().sum() - self._root.diagonal().log().sum())
+
+    @cached_property
+    def _directions(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Directions of unit curvature under the V loss, the share of it that the U loss keeps, and K's diagonal."""
+        data = self.projection
+        scaled = data.design * self.prior.sqrt()
+        values, vectors = torch.linalg.eigh(scaled @ scaled.T)
+        kept = values > 1e-4 * self.noise
+        values, vectors = values[kept], vectors[:, kept]
+        basis = self.prior.sqrt()[:, None] * (scaled.T @ vectors) / (values * (values + self.noise)).sqrt()
+        diagonal = data.moments(data.pilot).square().sum(1) * data.n / len(data.pilot)
+        features = data.pilot_design @ basis
+        spurious, rotation = torch.linalg.eigh((features * diagonal[:, None]).T @ features)
+        return basis @ rotation, 1 - spurious, diagonal
+
+    @cached_property
+    def debiased(self) -> Tensor:
+        """The coefficients after one damped Newton step on the U loss.
+
+        The diagonal of the V loss pulls a fit toward plain regression, the more so the weaker the proxies.
+        """
+        directions, identified, diagonal = self._directions
+        data = self.projection
+        pull = (diagonal * data.residual(self.coefficients)) @ data.pilot_design @ directions
+        gain = (
+            identified.clamp(min=0) * (1 + LEAST_IDENTIFIED**2) / (identified.square() + LEAST_IDENTIFIED**2)
+        )
+        return self.coefficients - directions @ (gain * pull)
+
+    def sensitivity(self, targets: Tensor) -> Tensor:
+        """How `targets @ debiased` moves with the moments P'r."""
+        directions, identified, _ = self._directions
+        return (targets @ directions / identified.clamp(min=LEAST_IDENTIFIED)) @ (
+            self.projection.design @ directions
+        ).T
+
+    def bias_covariance(self, targets: Tensor) -> Tensor:
+        """The mean square, under the prior, of the bias that the penalty leaves in `targets @ coefficients`."""
+        design = self.projection.design
+        resolved = torch.cholesky_solve(design @ (targets * self.prior).T, self._root).T @ design
+        missed = (targets - resolved) * self.prior.sqrt()
+        return missed @ missed.T
+
+
+def maximise_evidence(data: Projection, rounds: int = 24) -> Posterior:
+    """MacKay's fixed-point updates of each block's prior variance, with the noise taken from the residuals."""
+    grams = torch.stack([block @ block.T for block in data.design.split(data.sizes, 1)])
+    sizes = torch.tensor(data.sizes, device=grams.device)
+    variances = grams.new_full((len(grams),), 0.1)
+    variances[0] = LINEAR_PRIOR
+    noise, identity = grams.new_tensor(0.5), torch.eye(grams.shape[1]).to(grams)
+    for step in range(rounds):
+        inverse = torch.cholesky_inverse(
+            torch.linalg.cholesky(torch.tensordot(variances, grams, 1) + noise * identity)
+        )
+        dual = inverse @ data.outcome
+        if step % 4 == 0:
+            residual = data.residual(variances.repeat_interleave(sizes) * (dual @ data.design))
+            noise = (data.pilot_weights * residual.square()).mean().clamp(min=1e-6)
+        signal = variances * (grams @ dual @ dual) + CONVICTION
+        freedom = variances * (grams.flatten(1) @ inverse.flatten() + CONVICTION / TYPICAL_PRIOR)
+        variances[1:] = (variances * signal / freedom).clamp(1e-9, 1e3)[1:]
+    return Posterior(data, variances.repeat_interleave(sizes), noise)

@@ -1,0 +1,48 @@
+"""The Gaussian kernel and its low-rank (Nystrom) features."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def gram(left: Tensor, right: Tensor) -> Tensor:
+    """exp(-|l - r|^2 / 2) for every pair of rows. Divide the points by a bandwidth first."""
+    exponent = torch.addmm(-0.5 * right.square().sum(1), left, right.T)
+    # The floor keeps results out of the denormal range, where arithmetic is many times slower.
+    return exponent.sub_(0.5 * left.square().sum(1, keepdim=True)).clamp_(-40, 0).exp_()
+
+
+def median_distance(points: Tensor) -> float:
+    """The median distance between distinct points, from at most 500 evenly spaced rows."""
+    distances = torch.pdist(points[:: len(points) // 500 + 1].contiguous())
+    distances = distances[distances > 1e-9]
+    return float(distances.median()) if len(distances) else 1.0
+
+
+def choose_landmarks(points: Tensor, count: int) -> Tensor:
+    """Random rows; in one dimension, points halfway between even spacing and even quantiles."""
+    if points.shape[1] != 1:
+        return points[torch.randperm(len(points))[:count].to(points.device)]
+    steps = torch.linspace(0, 1, count).to(points)
+    quantiles = points[:, 0].quantile(0.002 + 0.996 * steps)
+    return (quantiles + quantiles[0].lerp(quantiles[-1], steps))[:, None] / 2
+
+
+def inverse_root(matrix: Tensor, tolerance: float = 1e-6) -> Tensor:
+    """R with R' matrix R = I, leaving out the directions below `tolerance` times the largest."""
+    values, vectors = torch.linalg.eigh(matrix)
+    kept = values > tolerance * values[-1]
+    return vectors[:, kept] / values[kept].sqrt()
+
+
+def nystrom(points: Tensor, count: int, bandwidth: float | Tensor) -> Callable[[Tensor], Tensor]:
+    """A map to at most `count` features whose inner products approximate the kernel."""
+    landmarks = choose_landmarks(points / bandwidth, count)
+    root = inverse_root(gram(landmarks, landmarks))
+    return lambda values: gram(values / bandwidth, landmarks) @ root
+
+
+def outer(left: Tensor, right: Tensor) -> Tensor:
+    """Row by row, the product of every left column with every right column."""
+    return (left[:, :, None] * right[:, None, :]).flatten(1)

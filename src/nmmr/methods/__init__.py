@@ -1,0 +1,1 @@
+"""One module per algorithm, and the training loop that they share."""

@@ -1,0 +1,100 @@
+"""What every method is and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from nmmr.data.sample import CHUNK, Sample
+from nmmr.data.scaling import Scaler
+from nmmr.errors import DataError, FitError, Unsupported
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """A fitted h: a function from rows to one number each."""
+
+    predict: Callable[[Sample], Tensor]
+    average: Callable[[Tensor, Sample], Tensor] | None = None
+    """A faster `mean_at`, where h has the structure for one."""
+    history: Sequence[tuple[int, float]] = ()
+    """Training steps and their losses."""
+
+    @torch.no_grad()
+    def __call__(self, rows: Sample) -> Tensor:
+        return torch.cat(
+            [self.predict(chunk) for chunk in rows.chunks(64 if rows.has_images else CHUNK // 4)]
+        ).double()
+
+    @torch.no_grad()
+    def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
+        """The dose-response curve: the mean of h over `rows`, with the treatment set to each value."""
+        if self.average:
+            return self.average(values, rows)
+        return torch.stack([self(rows.at(value)).mean() for value in values])
+
+
+class Method(ABC):
+    """An estimator of h. A subclass holds its settings and implements `solve`."""
+
+    kind: ClassVar[Literal["flexible", "linear", "unadjusted", "generative"]] = "flexible"
+    """Decides the intervals. Only flexible and linear methods solve the moment restriction, and have any."""
+    serves: ClassVar[frozenset[str]] = frozenset({"proxies", "instruments", "images"})
+    pixels: ClassVar[bool] = False
+    """Whether `solve` takes images as they are, rather than a summary of them."""
+    score_draws: ClassVar[int] = 100_000
+    """The fresh rows over which a tabular benchmark averages h."""
+
+    @abstractmethod
+    def solve(self, sample: Sample) -> Bridge:
+        """Fit h to a standardised sample."""
+
+    def scaler(self, sample: Sample) -> Scaler:
+        return Scaler.fit(sample, pixels=self.pixels)
+
+    def fit(self, sample: Sample, seed: int = 0) -> Bridge:
+        """Fit h, which takes and gives the sample's own units."""
+        needed = "images" if sample.has_images else "proxies" if sample.proximal else "instruments"
+        if needed not in self.serves:
+            raise Unsupported(
+                f"This method does not take {needed}; it takes {' or '.join(sorted(self.serves))}."
+            )
+        with seeded(seed):
+            scaler = self.scaler(sample)
+            scaled = self.solve(scaler(sample))
+        bridge = Bridge(
+            lambda rows: scaler.restore(scaled(scaler(rows))),
+            lambda values, rows: scaler.restore(scaled.mean_at(scaler.treatment(values), scaler(rows))),
+            scaled.history,
+        )
+        rows = sample[: 128 if sample.has_images else 2000]
+        misfit = (rows.outcome - bridge(rows)).square().mean().sqrt() / scaler.spread.abs().maximum(
+            sample.outcome.std()
+        )
+        # Two-stage least squares is rightly wild under weak instruments; its interval says so.
+        if not misfit.isfinite() or (misfit > 30 and self.kind != "linear"):
+            raise FitError(f"Training diverged: the residuals are {misfit:.3g} times the outcome's spread.")
+        return bridge
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's CPU generator, the only one that methods draw from, and restore the caller's afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def choose_device(accelerator: str, job: int = 0) -> torch.device:
+    """One device for one job. Jobs take the visible GPUs in turn."""
+    if accelerator != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda", job % torch.cuda.device_count())
+    if accelerator == "gpu":
+        raise DataError(
+            "accelerator=gpu, but torch finds no CUDA device. Use accelerator=auto or accelerator=cpu."
+        )
+    return torch.device("cpu")

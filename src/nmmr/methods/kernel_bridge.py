@@ -1,0 +1,58 @@
+"""A closed-form bridge: a sum of kernels, each with the penalty that the evidence gives it.
+
+It is the anchor of NMMR, the treatment bridge, and the yardstick behind every flexible method's bands.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from nmmr.data.sample import Sample
+from nmmr.kernels.dictionary import Block, dictionary
+from nmmr.kernels.evidence import Posterior, maximise_evidence
+from nmmr.kernels.moments import moment_features, precision
+from nmmr.kernels.projection import PILOT_ROWS, project
+from nmmr.kernels.relevance import covariate_weights
+from nmmr.methods.base import Bridge, Method
+from nmmr.settings import settings
+
+MOMENT_RIDGE = 3.0
+"""A moment counts half when this many rows' worth of data inform it."""
+
+
+def mean_features(blocks: Sequence[Block], values: Tensor, rows: Sample) -> Tensor:
+    return torch.cat([block.mean_at(values, rows) for block in blocks], 1)
+
+
+def linear_combination(blocks: Sequence[Block], coefficients: Tensor) -> Bridge:
+    return Bridge(
+        lambda rows: torch.cat([block(rows) for block in blocks], 1) @ coefficients,
+        lambda values, rows: mean_features(blocks, values, rows) @ coefficients,
+    )
+
+
+def fit_kernels(sample: Sample, weights: Tensor) -> tuple[list[Block], Posterior]:
+    """Two-step GMM: a first fit to a pilot gives the weights with which all rows are then projected."""
+    pilot = sample.subsample(PILOT_ROWS)
+    blocks, moments = dictionary(pilot, weights), moment_features(pilot, weights)
+    first = maximise_evidence(project(pilot, pilot, blocks, moments, ridge=MOMENT_RIDGE), rounds=9)
+    efficient = precision(moments(pilot), first.projection.residual(first.coefficients))
+    design = first.projection.pilot_design
+    second = project(
+        sample, pilot, blocks, moments, ridge=MOMENT_RIDGE, precision=efficient, pilot_design=design
+    )
+    return blocks, maximise_evidence(second)
+
+
+def pilot_weights(sample: Sample) -> Tensor:
+    return covariate_weights(sample.subsample(PILOT_ROWS))
+
+
+@settings
+class KernelBridge(Method):
+    debias: bool
+
+    def solve(self, sample: Sample) -> Bridge:
+        blocks, posterior = fit_kernels(sample, pilot_weights(sample))
+        return linear_combination(blocks, posterior.debiased if self.debias else posterior.coefficients)

@@ -1,0 +1,82 @@
+"""NMMR as published: raw inputs, a kernel of bandwidth 1, and the exact kernel matrix of each batch."""
+
+from collections.abc import Iterator
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from nmmr.data.sample import Sample
+from nmmr.data.scaling import Scaler
+from nmmr.kernels.gaussian import gram
+from nmmr.kernels.losses import ExactKernel, Statistic
+from nmmr.methods.base import Bridge, Method
+from nmmr.methods.image_bridge import tower_bridge
+from nmmr.methods.moment_network import Batch, MomentNetwork
+from nmmr.methods.training import Schedule, batches, train
+from nmmr.networks.images import published_network
+from nmmr.networks.mlp import mlp
+from nmmr.settings import settings
+
+PIXEL_SCALE = 0.05
+
+
+@settings
+class Epochs:
+    epochs: PositiveInt
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+    batch_size: PositiveInt
+
+    def schedule(self, n: int) -> Schedule:
+        steps = self.epochs * max(1, round(n / self.batch_size))
+        return Schedule(steps, self.learning_rate, self.weight_decay, self.batch_size, anneal=False)
+
+
+@settings
+class PublishedNMMR(Method):
+    statistic: Statistic
+    width: PositiveInt
+    depth: PositiveInt
+    training: Epochs
+    images: Epochs
+
+    pixels = True
+    score_draws = 1000
+
+    def scaler(self, sample: Sample) -> Scaler:
+        return Scaler({}, sample.outcome.new_zeros(()), sample.outcome.new_ones(()))
+
+    def kernel(self, points: Tensor) -> ExactKernel:
+        centred = points - points.mean(0)
+        return ExactKernel(gram(centred, centred))
+
+    def solve(self, sample: Sample) -> Bridge:
+        sample = sample.single()
+        if sample.has_images:
+            towers = published_network(sample.treatment.shape[-1])
+            points = torch.cat([PIXEL_SCALE * sample.treatment.flatten(1), sample.instruments], 1)
+            return tower_bridge(
+                towers, self.learn(towers, towers.inputs(sample), points, sample, self.images)
+            )
+        network = mlp([sample.regressors.shape[1], *[self.width] * self.depth, 1])
+        history = self.learn(network, (sample.regressors,), sample.conditioning, sample, self.training)
+        return Bridge(lambda rows: network(rows.regressors.float())[:, 0], history=history)
+
+    def learn(
+        self,
+        network: torch.nn.Module,
+        inputs: tuple[Tensor, ...],
+        points: Tensor,
+        sample: Sample,
+        epochs: Epochs,
+    ) -> list[tuple[int, float]]:
+        def stream() -> Iterator[Batch]:
+            for rows in batches(len(sample), epochs.batch_size, sample.device):
+                yield Batch(
+                    tuple(part[rows] for part in inputs), sample.outcome[rows], self.kernel(points[rows])
+                )
+
+        return train(
+            MomentNetwork(network, stream(), self.statistic, epochs.schedule(len(sample))), sample.device
+        )

@@ -1,0 +1,94 @@
+"""Bridges for an image treatment and an image proxy."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from nmmr.data.sample import Sample
+from nmmr.data.scaling import block_means, image_summary
+from nmmr.networks.mlp import mlp
+
+Encoder = Literal["index", "mlp", "conv"]
+Prepare = Callable[[Tensor], Tensor]
+
+
+class TwoTowers(nn.Module):
+    """h(a, w) = join(treatment tower(a), proxy tower(w)). The `prepare` steps have no weights, and run once."""
+
+    def __init__(
+        self, prepare: tuple[Prepare, Prepare], treatment: nn.Module, proxy: nn.Module, head: nn.Module | None
+    ) -> None:
+        super().__init__()
+        self.prepare, self.treatment, self.proxy, self.head = prepare, treatment, proxy, head
+
+    def join(self, treatment: Tensor, proxy: Tensor) -> Tensor:
+        """An inner product, or the head on both codes."""
+        if self.head is None:
+            return (treatment * proxy).sum(1)
+        return self.head(torch.cat([treatment, proxy], 1))[:, 0]
+
+    def inputs(self, rows: Sample) -> tuple[Tensor, Tensor]:
+        return self.prepare[0](rows.treatment).float(), self.prepare[1](rows.proxies).float()
+
+    def forward(self, treatment: Tensor, proxy: Tensor) -> Tensor:
+        return self.join(self.treatment(treatment), self.proxy(proxy))
+
+    @torch.no_grad()
+    def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
+        treatments = torch.cat([self.treatment(self.prepare[0](part).float()) for part in values.split(64)])
+        proxies = torch.cat([self.proxy(self.prepare[1](part).float()) for part in rows.proxies.split(64)])
+        return torch.stack(
+            [self.join(code.expand(len(proxies), -1), proxies).mean() for code in treatments]
+        ).double()
+
+
+def pooled(images: Tensor, side: int) -> Prepare:
+    """Block means, centred and divided by one overall standard deviation."""
+    blocks = block_means(images, side)
+    mean = blocks.mean(0)
+    spread = (blocks - mean).std()
+    return lambda values: (block_means(values, side) - mean) / spread
+
+
+def product_network(sample: Sample, encoder: Encoder) -> TwoTowers:
+    """A low-rank product of treatment features and proxy features."""
+    rank = 4 if encoder == "mlp" else 1
+    tower: nn.Module
+    if encoder == "index":
+        index = nn.Linear(64, 1)
+        index.weight.data /= 10
+        prepare, tower = (
+            pooled(sample.treatment, 8),
+            nn.Sequential(nn.Flatten(), index, mlp([1, 32, 1], nn.SiLU)),
+        )
+    elif encoder == "mlp":
+        prepare, tower = (
+            pooled(sample.treatment, 8),
+            nn.Sequential(nn.Flatten(), mlp([64, 64, 64, rank], nn.SiLU)),
+        )
+    else:
+        prepare = lambda images: block_means(images, 16)[:, None]
+        tower = nn.Sequential(
+            nn.Conv2d(1, 8, 4, 2, 1), nn.SiLU(), nn.Conv2d(8, 16, 4, 2, 1), nn.SiLU(),
+            nn.Flatten(), mlp([256, 16, rank], nn.SiLU),
+        )  # fmt: skip
+    summary = image_summary(sample.proxies, 16, 16)
+    proxy = mlp([16, 32, rank], nn.SiLU)
+    nn.init.ones_(proxy.get_parameter("2.bias"))
+    return TwoTowers((prepare, lambda images: 4 * summary(images)), tower, proxy, None)
+
+
+def published_network(side: int) -> TwoTowers:
+    """The convolutional network of Kompa et al. (2022)."""
+
+    def tower() -> nn.Module:
+        layers: list[nn.Module] = []
+        for inputs, outputs in ((1, 64), (64, 128)):
+            layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU()]
+            layers += [nn.Conv2d(outputs, outputs, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+        return nn.Sequential(*layers, nn.Flatten(), nn.Linear(128 * (side // 4) ** 2, 128))
+
+    channel = lambda images: images[:, None]
+    return TwoTowers((channel, channel), tower(), tower(), mlp([256, 256, 64, 16, 1]))
