@@ -4,6 +4,8 @@ defaults:
   - method: nmmr_v
   - experiment: null
   - launcher: serial
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
 
 n: 5000
 seed: 0
@@ -18,7 +20,8 @@ wandb:
   project: nmmr
   entity: null
 pack: # how runs are packed into a launcher's jobs
-  runs: 4
+  runs: 8 # in each job, as far as the two limits allow
+  min_jobs: 16
   max_jobs: 1000
 
 hydra:
@@ -26,3 +29,5 @@ hydra:
   job:
     name: nmmr
     chdir: false
+  sweep:
+    dir: ${oc.env:NMMR_LAUNCH_DIR} # under out/hydra

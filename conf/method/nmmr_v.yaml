@@ -1,16 +1,4 @@
+defaults: [_network, _self_]
 _target_: nmmr.methods.nmmr.NMMR
 statistic: v
-width: 128
-anchor: 0.3
-training:
-  steps: 300
-  learning_rate: 0.02
-  weight_decay: 0.0
-  batch_size: 2048
-images:
-  encoders: [index, mlp, conv]
-  training:
-    steps: 1500
-    learning_rate: 0.01
-    weight_decay: 1.0e-4
-    batch_size: 256
+anchor: 0.7

@@ -14,17 +14,22 @@ from hydra.types import RunMode
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
 from yaml import YAMLError
 
-from nmmr.errors import DataError, nearest
+from nmmr.errors import DataError, nearest, require_extra
 
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+LAUNCHER_EXTRAS = {
+    "joblib": ("hydra_plugins.hydra_joblib_launcher", "parallel"),
+    "slurm": ("hydra_plugins.hydra_submitit_launcher", "slurm"),
+}
 GROUPS = ("dataset", "method", "experiment", "launcher")
 
 
 def options(group: str, folder: Path = CONF) -> list[str]:
-    return sorted(path.stem for path in (folder / group).glob("*.yaml"))
+    return sorted(path.stem for path in (folder / group).glob("[!_]*.yaml"))
 
 
 class Composer:
@@ -53,6 +58,8 @@ class Composer:
             raise DataError(
                 f"Unknown {group} {name!r}. Nearest: {nearest(name, self.options[group])}. See nmmr --help."
             )
+        if group == "launcher" and name in LAUNCHER_EXTRAS:
+            require_extra(*LAUNCHER_EXTRAS[name])
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         try:
@@ -70,13 +77,16 @@ def build(config: Any) -> Any:
         cause = error.__cause__
         if isinstance(cause, DataError):
             raise cause from None
-        if hasattr(cause, "errors"):
-            first = cause.errors()[0]  # type: ignore[union-attr]
-            where = ".".join(map(str, first["loc"])) or "the settings"
-            raise DataError(f"Impossible value for {where}: {first['msg']}.") from error
-        raise DataError(
-            f"Cannot build {config.get('_target_')}: {str(cause or error).splitlines()[0]}"
-        ) from error
+        if isinstance(cause, ValidationError):
+            raise explain(cause) from error
+        reason = " ".join(str(cause or error).split())[:200]
+        raise DataError(f"Cannot build {config.get('_target_')}: {reason}") from error
+
+
+def explain(error: ValidationError) -> DataError:
+    first = error.errors()[0]
+    where = ".".join(map(str, first["loc"]))
+    return DataError(f"Impossible setting {where}={first['input']}: {first['msg']}." if where else f"{first['msg']}.")
 
 
 def _literal(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from importlib.util import find_spec
+from importlib import import_module
 
 
 class DataError(ValueError):
@@ -25,5 +25,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 def require_extra(module: str, extra: str) -> None:
     """Stop with an install hint unless the optional `module` is there."""
-    if find_spec(module) is None:
-        raise DataError(f"This needs the {extra} extra. In nmmr's folder, run: pip install '.[{extra}]'")
+    try:
+        import_module(module)
+    except ImportError as error:
+        raise DataError(f"This needs the {extra} extra. In nmmr's folder, run: pip install '.[{extra}]'") from error

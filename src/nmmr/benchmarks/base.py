@@ -10,6 +10,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from nmmr.data.sample import Sample
+from nmmr.errors import DataError
 
 TEST_SEED = (0, 2)
 """Test rows are the same for every run, and their stream is that of no run's sample."""
@@ -26,6 +27,10 @@ class Target:
     truth: Tensor | None
     subsets: dict[str, Tensor] = field(default_factory=dict)
     """Masks of further scores: `c_mse_<name>`."""
+    labels: list[Any] | None = None
+    """What to call the grid's points, if not their values."""
+    contrast: tuple[int, int] | None = None
+    """Two positions in the grid, whose difference is recorded as `effect`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rows", replace(self.rows, outcome=torch.zeros_like(self.rows.outcome)))
@@ -43,6 +48,12 @@ class Benchmark(ABC):
     def error_scale(self, sample: Sample) -> float:
         """What the squared error is divided by."""
         return 1.0
+
+    def size(self, n: int | None) -> int:
+        """The number of rows for a run that asks for `n`."""
+        if n is None:
+            raise DataError("A simulated dataset needs a sample size, such as n=5000.")
+        return n
 
     def sample(self, n: int, seed: int) -> Sample:
         return self.draw(n, np.random.default_rng(seed))

@@ -16,9 +16,7 @@ class Cosine(Benchmark):
         e, flat = rng.standard_normal((4, n)), rng.uniform(-1, 1, (2, n))
         a = u2 + e[0]
         y = 3 * np.cos(0.6 * u1 + 0.6 * u2 + 0.4 + 1.5 * a) + e[1]
-        return Sample.of(
-            y, a, np.column_stack([u1 + e[2], u2 + flat[0]]), np.column_stack([u1 + flat[1], u2 + e[3]])
-        )
+        return Sample.of(y, a, np.column_stack([u1 + e[2], u2 + flat[0]]), np.column_stack([u1 + flat[1], u2 + e[3]]))
 
     def target(self, draws: int) -> Target:
         """U1 + U2 is a sum of two unit uniforms, centred on 0 (two thirds of the time) or on 2."""

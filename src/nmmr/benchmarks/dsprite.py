@@ -1,7 +1,6 @@
 """An image treatment, confounded by the heart's height (Xu, Kanagawa and Gretton 2021)."""
 
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,13 @@ from numpy.random import Generator
 from pydantic import FilePath
 
 from nmmr.benchmarks.base import TEST_SEED, Benchmark, Target
-from nmmr.benchmarks.hearts import SIDE, render_hearts
+from nmmr.benchmarks.hearts import SIDE, grid_images, render_hearts
 from nmmr.data.sample import Sample
+from nmmr.errors import DataError
 from nmmr.settings import settings
 
 PROXY_DRAWS = 1024
-
-
-def grid_images() -> Any:
-    """The 588 noise-free test images."""
-    x, y, scale, orientation = np.array(
-        list(product(range(0, 31, 5), range(0, 31, 5), (0, 3, 5), (0, 10, 20, 30)))
-    ).T
-    return render_hearts(scale, orientation, x, y).astype(np.float32)
+MOST_IMAGES = 50_000
 
 
 @settings
@@ -40,6 +33,11 @@ class DSprite(Benchmark):
 
     def structural(self, images: Any) -> Any:
         return (((images.reshape(len(images), -1) @ self.matrix) ** 2).mean(1) - 5000) / 1000
+
+    def size(self, n: int | None) -> int:
+        if n is not None and n > MOST_IMAGES:
+            raise DataError(f"The image benchmarks are limited to n={MOST_IMAGES}.")
+        return super().size(n)
 
     def draw(self, n: int, rng: Generator) -> Sample:
         return self.given(rng.integers(32, size=n), rng)

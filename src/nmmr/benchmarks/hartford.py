@@ -26,9 +26,7 @@ class Hartford(InstrumentalBenchmark):
         (e, v), cost = correlated_normals(n, self.correlation, rng), rng.standard_normal(n)
         covariates = np.column_stack([rng.uniform(0, 10, n), rng.integers(1, 8, n)])
         price = 25 + (cost + 3) * season(covariates[:, 0]) + v
-        return Sample.of(
-            self.structural(price, covariates) + self.noise * e, price, cost, covariates=covariates
-        )
+        return Sample.of(self.structural(price, covariates) + self.noise * e, price, cost, covariates=covariates)
 
     def test_rows(self) -> Sample:
         grid = np.array(list(product(np.linspace(10, 25, 20), np.linspace(0, 10, 20), range(1, 8))))

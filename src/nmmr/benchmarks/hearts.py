@@ -1,5 +1,6 @@
 """Render the hearts of dSprites (Matthey et al. 2017) from their latents."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -26,3 +27,9 @@ def render_hearts(scale: Any, orientation: Any, x: Any, y: Any) -> Any:
         q, p = 1 - np.cbrt(u / 9.595) ** 2, -(v + 1.437) / 0.662
         images[start : start + 32] = (q > 0) & ((p - 4 + 2 * q + 8 * q**2) ** 2 <= q * (19 - 8 * q) ** 2)
     return images[position]
+
+
+def grid_images() -> Any:
+    """The 588 noise-free test images."""
+    x, y, scale, orientation = np.array(list(product(range(0, 31, 5), range(0, 31, 5), (0, 3, 5), (0, 10, 20, 30)))).T
+    return render_hearts(scale, orientation, x, y).astype(np.float32)

@@ -39,9 +39,7 @@ class Sample:
             if values is None:
                 return torch.zeros(len(outcome), 0, dtype=torch.float64)
             tensor = torch.as_tensor(values)
-            return (
-                tensor if tensor.ndim > 2 else tensor.double().reshape(len(outcome), *tensor.shape[1:] or [1])
-            )
+            return tensor if tensor.ndim > 2 else tensor.double().reshape(len(outcome), *tensor.shape[1:] or [1])
 
         return cls(columns(outcome)[:, 0], *map(columns, (treatment, instruments, proxies, covariates)))
 
@@ -104,11 +102,7 @@ class Sample:
 
     def folds(self, count: int) -> Tensor:
         """A random fold number for each row; a cluster stays in one fold."""
-        units = (
-            torch.arange(len(self))
-            if self.clusters is None
-            else self.clusters.cpu().unique(return_inverse=True)[1]
-        )
+        units = torch.arange(len(self)) if self.clusters is None else self.clusters.cpu().unique(return_inverse=True)[1]
         return (torch.randperm(int(units.max()) + 1) % count)[units].to(self.device)
 
     def split(self, folds: int) -> tuple["Sample", "Sample"]:

@@ -32,9 +32,7 @@ class Posterior:
     def _root(self) -> Tensor:
         """The Cholesky factor of the covariance of P'y."""
         design = self.projection.design
-        return torch.linalg.cholesky(
-            (design * self.prior) @ design.T + self.noise * torch.eye(len(design)).to(design)
-        )
+        return torch.linalg.cholesky((design * self.prior) @ design.T + self.noise * torch.eye(len(design)).to(design))
 
     @cached_property
     def coefficients(self) -> Tensor:
@@ -69,17 +67,13 @@ class Posterior:
         directions, identified, diagonal = self._directions
         data = self.projection
         pull = (diagonal * data.residual(self.coefficients)) @ data.pilot_design @ directions
-        gain = (
-            identified.clamp(min=0) * (1 + LEAST_IDENTIFIED**2) / (identified.square() + LEAST_IDENTIFIED**2)
-        )
+        gain = identified.clamp(min=0) * (1 + LEAST_IDENTIFIED**2) / (identified.square() + LEAST_IDENTIFIED**2)
         return self.coefficients - directions @ (gain * pull)
 
     def sensitivity(self, targets: Tensor) -> Tensor:
         """How `targets @ debiased` moves with the moments P'r."""
         directions, identified, _ = self._directions
-        return (targets @ directions / identified.clamp(min=LEAST_IDENTIFIED)) @ (
-            self.projection.design @ directions
-        ).T
+        return (targets @ directions / identified.clamp(min=LEAST_IDENTIFIED)) @ (self.projection.design @ directions).T
 
     def bias_covariance(self, targets: Tensor) -> Tensor:
         """The mean square, under the prior, of the bias that the penalty leaves in `targets @ coefficients`."""
@@ -97,9 +91,7 @@ def maximise_evidence(data: Projection, rounds: int = 24) -> Posterior:
     variances[0] = LINEAR_PRIOR
     noise, identity = grams.new_tensor(0.5), torch.eye(grams.shape[1]).to(grams)
     for step in range(rounds):
-        inverse = torch.cholesky_inverse(
-            torch.linalg.cholesky(torch.tensordot(variances, grams, 1) + noise * identity)
-        )
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(torch.tensordot(variances, grams, 1) + noise * identity))
         dual = inverse @ data.outcome
         if step % 4 == 0:
             residual = data.residual(variances.repeat_interleave(sizes) * (dual @ data.design))

@@ -17,7 +17,7 @@ BANDWIDTH = 0.6
 
 
 def moment_features(sample: Sample, weights: Tensor) -> Features:
-    """Linear terms, a Gaussian kernel on all conditioning variables and, with proxies, a narrow one on the treatment."""
+    """Linear terms, a Gaussian kernel on the conditioning variables and, with proxies, one on the treatment."""
     points = lambda rows: replace(rows, covariates=rows.covariates * weights).conditioning
     joint = nystrom(points(sample), RANK, BANDWIDTH * median_distance(points(sample)))
     parts: list[Features] = [lambda rows: with_constant(rows.conditioning), lambda rows: joint(points(rows))]

@@ -74,6 +74,4 @@ def project(
 
     sizes = [block(pilot[:1]).shape[1] for block in blocks]
     weights = precision(raw if pilot is sample else moments(pilot))
-    return Projection(
-        outcome @ white, white.T @ design, sizes, whitened, len(sample), pilot, pilot_design, weights
-    )
+    return Projection(outcome @ white, white.T @ design, sizes, whitened, len(sample), pilot, pilot_design, weights)

@@ -35,9 +35,7 @@ def covariate_weights(sample: Sample) -> Tensor:
 
     size = terms.shape[2]
     own = torch.arange(count * size, device=sample.device).view(count, size)
-    wald = (slopes[own] * torch.linalg.solve(inverse[own[:, :, None], own[:, None, :]], slopes[own])).sum(
-        1
-    ) / noise
+    wald = (slopes[own] * torch.linalg.solve(inverse[own[:, :, None], own[:, None, :]], slopes[own])).sum(1) / noise
     excess = (wald - size).clamp(min=0) + 1
     share = excess / (excess + HALF_WEIGHT)
     return (share / (share.sum() / TOTAL).clamp(min=1)).sqrt()

@@ -26,9 +26,7 @@ class Bridge:
 
     @torch.no_grad()
     def __call__(self, rows: Sample) -> Tensor:
-        return torch.cat(
-            [self.predict(chunk) for chunk in rows.chunks(64 if rows.has_images else CHUNK // 4)]
-        ).double()
+        return torch.cat([self.predict(chunk) for chunk in rows.chunks(64 if rows.has_images else CHUNK // 4)]).double()
 
     @torch.no_grad()
     def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
@@ -60,9 +58,7 @@ class Method(ABC):
         """Fit h, which takes and gives the sample's own units."""
         needed = "images" if sample.has_images else "proxies" if sample.proximal else "instruments"
         if needed not in self.serves:
-            raise Unsupported(
-                f"This method does not take {needed}; it takes {' or '.join(sorted(self.serves))}."
-            )
+            raise Unsupported(f"This method does not take {needed}; it takes {' or '.join(sorted(self.serves))}.")
         with seeded(seed):
             scaler = self.scaler(sample)
             scaled = self.solve(scaler(sample))
@@ -91,10 +87,21 @@ def seeded(seed: int) -> Iterator[None]:
 
 def choose_device(accelerator: str, job: int = 0) -> torch.device:
     """One device for one job. Jobs take the visible GPUs in turn."""
+    if accelerator not in ("auto", "cpu", "gpu"):
+        raise DataError(f"accelerator must be auto, cpu or gpu, not {accelerator!r}.")
     if accelerator != "cpu" and torch.cuda.is_available():
         return torch.device("cuda", job % torch.cuda.device_count())
     if accelerator == "gpu":
-        raise DataError(
-            "accelerator=gpu, but torch finds no CUDA device. Use accelerator=auto or accelerator=cpu."
-        )
+        raise DataError("accelerator=gpu, but torch finds no CUDA device. Use accelerator=auto or accelerator=cpu.")
     return torch.device("cpu")
+
+
+@contextmanager
+def threads_for(rows: int) -> Iterator[None]:
+    """One thread for a small table, where more gain little and, on a busy machine, cost many times over."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if rows > 100_000 else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

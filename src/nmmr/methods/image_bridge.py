@@ -32,9 +32,7 @@ def fit_images(sample: Sample, options: ImageSettings, statistic: Statistic | No
     """Minimise the U or V loss or, with no statistic, the squared error: the V loss of an identity kernel."""
     blocks = block_means(sample.treatment, 8).flatten(1)
     instruments = sample.instruments.float()
-    points = torch.cat(
-        [blocks / (0.5 * median_distance(blocks)), instruments / median_distance(instruments)], 1
-    )
+    points = torch.cat([blocks / (0.5 * median_distance(blocks)), instruments / median_distance(instruments)], 1)
     outcome, folds = sample.outcome.float(), sample.folds(5)
     training, held_out = (folds > 0).nonzero()[:, 0], (folds == 0).nonzero()[:2000, 0]
 

@@ -3,7 +3,7 @@
 It is the anchor of NMMR, the treatment bridge, and the yardstick behind every flexible method's bands.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -11,7 +11,8 @@ from torch import Tensor
 from nmmr.data.sample import Sample
 from nmmr.kernels.dictionary import Block, dictionary
 from nmmr.kernels.evidence import Posterior, maximise_evidence
-from nmmr.kernels.moments import moment_features, precision
+from nmmr.kernels.losses import LowRankKernel, moment_loss
+from nmmr.kernels.moments import Features, moment_features, precision, whitener
 from nmmr.kernels.projection import PILOT_ROWS, project
 from nmmr.kernels.relevance import covariate_weights
 from nmmr.methods.base import Bridge, Method
@@ -39,9 +40,7 @@ def fit_kernels(sample: Sample, weights: Tensor) -> tuple[list[Block], Posterior
     first = maximise_evidence(project(pilot, pilot, blocks, moments, ridge=MOMENT_RIDGE), rounds=9)
     efficient = precision(moments(pilot), first.projection.residual(first.coefficients))
     design = first.projection.pilot_design
-    second = project(
-        sample, pilot, blocks, moments, ridge=MOMENT_RIDGE, precision=efficient, pilot_design=design
-    )
+    second = project(sample, pilot, blocks, moments, ridge=MOMENT_RIDGE, precision=efficient, pilot_design=design)
     return blocks, maximise_evidence(second)
 
 
@@ -56,3 +55,11 @@ class KernelBridge(Method):
     def solve(self, sample: Sample) -> Bridge:
         blocks, posterior = fit_kernels(sample, pilot_weights(sample))
         return linear_combination(blocks, posterior.debiased if self.debias else posterior.coefficients)
+
+
+def moment_score(sample: Sample) -> Callable[[Features], Tensor]:
+    """The whitened V loss of a function on these rows, for methods that choose among their own fits."""
+    rows = sample.subsample(PILOT_ROWS)
+    raw = moment_features(rows, covariate_weights(rows))(rows)
+    kernel = LowRankKernel(len(rows) ** 0.5 * raw @ whitener(raw.T @ raw, 0.01 * len(rows)))
+    return lambda predict: moment_loss(kernel, rows.outcome - predict(rows), "v")

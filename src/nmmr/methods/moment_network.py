@@ -40,6 +40,4 @@ class MomentNetwork(Learner):
     def loss(self) -> Tensor:
         batch = next(self.batches)
         prediction = self.network(*batch.inputs).flatten()
-        return self.guard(
-            moment_loss(batch.kernel, batch.outcome - prediction, self.statistic, batch.n), prediction
-        )
+        return self.guard(moment_loss(batch.kernel, batch.outcome - prediction, self.statistic, batch.n), prediction)

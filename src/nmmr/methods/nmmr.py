@@ -13,14 +13,14 @@ from torch import Tensor
 
 from nmmr.data.sample import Sample
 from nmmr.errors import FitError
-from nmmr.kernels.gaussian import nystrom
 from nmmr.kernels.losses import SketchedKernel, Statistic
-from nmmr.kernels.moments import whitener
+from nmmr.kernels.projection import design_matrix
 from nmmr.methods.base import Bridge, Method
 from nmmr.methods.image_bridge import ImageSettings, fit_images
 from nmmr.methods.kernel_bridge import fit_kernels, pilot_weights
 from nmmr.methods.moment_network import Batch, MomentNetwork
 from nmmr.methods.training import Schedule, train
+from nmmr.methods.training_rows import training_rows
 from nmmr.networks.mlp import TabularNetwork
 from nmmr.settings import settings
 
@@ -30,17 +30,12 @@ def tabular_network(sample: Sample, weights: Tensor, width: int) -> TabularNetwo
     return TabularNetwork(torch.cat([ones, weights]), width).to(sample.device)
 
 
-def sketch(sample: Sample, size: int) -> tuple[Tensor, Tensor]:
-    """About `size` rows, unusual ones more often, and the number of rows that each stands for."""
-    if len(sample) <= size:
-        return torch.arange(len(sample), device=sample.device), torch.ones_like(sample.outcome)
-    points = torch.cat([sample.treatment, sample.proxies], 1)
-    features = nystrom(points, 60, 0.7 * points.shape[1] ** 0.5)(points)
-    seen = (features @ whitener(features.T @ features, 1.0)).square().sum(1)
-    rarity = (seen + 1 - features.square().sum(1)).clamp(min=1e-12).sqrt()
-    chance = (size * rarity / rarity.sum()).clamp(max=1)
-    rows = (torch.rand(len(sample)).to(chance) < chance).nonzero()[:, 0]
-    return rows, 1 / chance[rows]
+def network_bridge(network: TabularNetwork, history: list[tuple[int, float]]) -> Bridge:
+    return Bridge(
+        lambda rows: network(rows.regressors.float()),
+        lambda values, rows: network.mean_at(values.float(), rows.regressors.float()).double(),
+        history,
+    )
 
 
 @settings
@@ -56,26 +51,23 @@ class NMMR(Method):
     def solve(self, sample: Sample) -> Bridge:
         if sample.has_images:
             return fit_images(sample, self.images, self.statistic)
-        n, weights = len(sample), pilot_weights(sample)
-        _, posterior = fit_kernels(sample, weights)
-        data, coefficients = posterior.projection, posterior.debiased
+        weights = pilot_weights(sample)
+        blocks, posterior = fit_kernels(sample, weights)
+        data, coefficients, n = posterior.projection, posterior.debiased, len(sample)
 
-        chosen, stands_for = sketch(data.pilot, self.training.batch_size)
-        rows, stands_for = data.pilot[chosen], stands_for * n / len(data.pilot)
-        start = data.pilot_design[chosen] @ coefficients
+        rows, stands_for, importance = training_rows(data.pilot, self.training.batch_size)
+        start, stands_for = design_matrix(blocks, rows) @ coefficients, n * stands_for
         moments = n**0.5 * data.moments(rows)
         features, diagonal = moments * stands_for[:, None], moments.square().sum(1) * stands_for
         offset = n**0.5 * (data.outcome - data.design @ coefficients) - (rows.outcome - start) @ features
         kernel = SketchedKernel(features.float(), diagonal.float(), offset.float())
         # The second term cancels the negative curvature of the U loss, row by row.
-        pull = (self.anchor * stands_for / n + diagonal / (n * (n - 1))).float()
-        start = start.float()
+        pull, target = (self.anchor * importance + diagonal / (n * (n - 1))).float(), start.float()
 
         network = tabular_network(sample, weights, self.width)
         batch = Batch((rows.regressors.float(),), rows.outcome.float(), kernel, n)
-        guard = lambda loss, prediction: loss + pull @ (prediction - start).square()
-        learner = MomentNetwork(network, repeat(batch), self.statistic, self.training, guard)
-        history = train(learner, sample.device)
+        guard = lambda loss, prediction: loss + pull @ (prediction - target).square()
+        history = train(MomentNetwork(network, repeat(batch), self.statistic, self.training, guard), sample.device)
         if history[-1][1] > max(history[0][1], 0.5):
             raise FitError("Training diverged: the loss ended above its start. Lower the learning rate.")
-        return Bridge(lambda rows: network(rows.regressors.float()), history=history)
+        return network_bridge(network, history)

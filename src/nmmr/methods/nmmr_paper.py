@@ -56,27 +56,16 @@ class PublishedNMMR(Method):
         if sample.has_images:
             towers = published_network(sample.treatment.shape[-1])
             points = torch.cat([PIXEL_SCALE * sample.treatment.flatten(1), sample.instruments], 1)
-            return tower_bridge(
-                towers, self.learn(towers, towers.inputs(sample), points, sample, self.images)
-            )
+            return tower_bridge(towers, self.learn(towers, towers.inputs(sample), points, sample, self.images))
         network = mlp([sample.regressors.shape[1], *[self.width] * self.depth, 1])
         history = self.learn(network, (sample.regressors,), sample.conditioning, sample, self.training)
         return Bridge(lambda rows: network(rows.regressors.float())[:, 0], history=history)
 
     def learn(
-        self,
-        network: torch.nn.Module,
-        inputs: tuple[Tensor, ...],
-        points: Tensor,
-        sample: Sample,
-        epochs: Epochs,
+        self, network: torch.nn.Module, inputs: tuple[Tensor, ...], points: Tensor, sample: Sample, epochs: Epochs
     ) -> list[tuple[int, float]]:
         def stream() -> Iterator[Batch]:
             for rows in batches(len(sample), epochs.batch_size, sample.device):
-                yield Batch(
-                    tuple(part[rows] for part in inputs), sample.outcome[rows], self.kernel(points[rows])
-                )
+                yield Batch(tuple(part[rows] for part in inputs), sample.outcome[rows], self.kernel(points[rows]))
 
-        return train(
-            MomentNetwork(network, stream(), self.statistic, epochs.schedule(len(sample))), sample.device
-        )
+        return train(MomentNetwork(network, stream(), self.statistic, epochs.schedule(len(sample))), sample.device)

@@ -15,6 +15,7 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor, nn
 
+from nmmr.data.sample import Sample
 from nmmr.errors import FitError
 from nmmr.settings import settings
 
@@ -49,12 +50,13 @@ class Learner(LightningModule):
     def loss(self) -> Tensor:
         raise NotImplementedError
 
-    def adam(
-        self, *modules: nn.Module, factor: float = 1.0, betas: tuple[float, float] = (0.9, 0.999)
-    ) -> torch.optim.Adam:
-        parameters = [parameter for module in modules for parameter in module.parameters()]
-        rate, decay = factor * self.schedule.learning_rate, self.schedule.weight_decay
-        return torch.optim.Adam(parameters, rate, betas, weight_decay=decay, fused=True)
+    def adam(self, module: nn.Module) -> torch.optim.Optimizer:
+        betas = (0.9, 0.99 if self.schedule.anneal else 0.999)
+        rate, decay = self.schedule.learning_rate, self.schedule.weight_decay
+        return torch.optim.Adam(module.parameters(), rate, betas, weight_decay=decay, fused=True)
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        return self.adam(self)
 
     def rate(self, step: int) -> float:
         """The learning rate's factor: a short rise, then a cosine fall."""
@@ -64,7 +66,7 @@ class Learner(LightningModule):
         return min(done / 0.15, (1 + math.cos(math.pi * max(done - 0.15, 0) / 0.85)) / 2)
 
     def configure_optimizers(self) -> Any:
-        optimizer = self.adam(self, betas=(0.9, 0.99)) if self.schedule.anneal else self.adam(self)
+        optimizer = self.optimizer()
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, self.rate)
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
@@ -108,6 +110,15 @@ def batches(n: int, size: int, device: torch.device) -> Iterator[Tensor | slice]
             yield slice(None)
         else:
             yield from torch.randperm(n).to(device).tensor_split(round(n / size))
+
+
+def minibatches(sample: Sample, size: int) -> Iterator[Sample]:
+    return (sample[rows] for rows in batches(len(sample), size, sample.device))
+
+
+def noise_like(values: Tensor) -> Tensor:
+    """Standard normal draws, made on the CPU so that every device gets the same."""
+    return torch.randn(values.shape).to(values)
 
 
 def train(learner: Learner, device: torch.device) -> list[tuple[int, float]]:

@@ -39,9 +39,7 @@ class TwoTowers(nn.Module):
     def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
         treatments = torch.cat([self.treatment(self.prepare[0](part).float()) for part in values.split(64)])
         proxies = torch.cat([self.proxy(self.prepare[1](part).float()) for part in rows.proxies.split(64)])
-        return torch.stack(
-            [self.join(code.expand(len(proxies), -1), proxies).mean() for code in treatments]
-        ).double()
+        return torch.stack([self.join(code.expand(len(proxies), -1), proxies).mean() for code in treatments]).double()
 
 
 def pooled(images: Tensor, side: int) -> Prepare:
@@ -59,15 +57,9 @@ def product_network(sample: Sample, encoder: Encoder) -> TwoTowers:
     if encoder == "index":
         index = nn.Linear(64, 1)
         index.weight.data /= 10
-        prepare, tower = (
-            pooled(sample.treatment, 8),
-            nn.Sequential(nn.Flatten(), index, mlp([1, 32, 1], nn.SiLU)),
-        )
+        prepare, tower = (pooled(sample.treatment, 8), nn.Sequential(nn.Flatten(), index, mlp([1, 32, 1], nn.SiLU)))
     elif encoder == "mlp":
-        prepare, tower = (
-            pooled(sample.treatment, 8),
-            nn.Sequential(nn.Flatten(), mlp([64, 64, 64, rank], nn.SiLU)),
-        )
+        prepare, tower = (pooled(sample.treatment, 8), nn.Sequential(nn.Flatten(), mlp([64, 64, 64, rank], nn.SiLU)))
     else:
         prepare = lambda images: block_means(images, 16)[:, None]
         tower = nn.Sequential(

@@ -9,9 +9,7 @@ from torch import Tensor, nn
 
 def mlp(sizes: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
     """Linear layers of the given sizes, with no activation after the last."""
-    layers = [
-        layer for inputs, outputs in pairwise(sizes) for layer in (nn.Linear(inputs, outputs), activation())
-    ]
+    layers = [layer for inputs, outputs in pairwise(sizes) for layer in (nn.Linear(inputs, outputs), activation())]
     return nn.Sequential(*layers[:-1])
 
 
@@ -39,3 +37,14 @@ class TabularNetwork(nn.Module):
             + self.head.bias
             + self.SKIP * inputs @ self.skip
         )
+
+    def mean_at(self, values: Tensor, inputs: Tensor) -> Tensor:
+        """The mean output with the leading inputs set to each value. The rest of the first layer is computed once."""
+        lead, weight = values.shape[1], self.hidden.weight * self.scale
+        shifts = torch.addmm(self.hidden.bias, values, weight[:, :lead].T)
+        units = torch.zeros_like(shifts)
+        for part in inputs[:, lead:].split(1024):
+            rest = part @ weight[:, lead:].T
+            units += torch.stack([(rest + shift).tanh_().sum(0) for shift in shifts])
+        linear = values @ self.skip[:lead] + inputs[:, lead:].mean(0) @ self.skip[lead:]
+        return self.head(units / len(inputs))[:, 0] + self.SKIP * linear

@@ -1,0 +1,53 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+OUT ?= outputs/default
+# Hydra overrides for an experiment, such as ARGS="method=nmmr_v 'seed=range(5)'"
+ARGS ?=
+
+.PHONY: help install demo test test-gpu test-slurm demand noise dsprite instruments speed coverage dashboard sync
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z].*## / {printf "%-34s %s\n", $$1, $$2}' Makefile
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+install: $(READY) ## Install into .venv
+
+demo: $(READY) ## Run a small sweep and print its table
+	$(BIN)/nmmr -m dataset=demand,kink method=nmmr_u,nmmr_v,two_sls n=1000 'seed=range(5)' out=outputs/demo
+
+test: $(READY) ## Lint, type-check and test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/pytest --numprocesses 2 --quiet
+
+test-gpu: $(READY) ## Check each method on the GPU against the CPU, and time it; skips without one
+	$(BIN)/pytest -m gpu --quiet -rs
+	$(BIN)/python -c 'import sys, torch; sys.exit(torch.cuda.is_available())' || $(BIN)/python scripts/speed.py recipe --accelerator gpu
+
+test-slurm: $(READY) ## Check the launcher against a private one-node Slurm (Debian, as root)
+	scripts/with_slurm.sh $(BIN)/pytest -m slurm --quiet
+
+demand noise dsprite instruments: $(READY) ## Run that study on all cores, and write its report
+	status=0; $(BIN)/nmmr -m experiment=$@ launcher=joblib out=$(STUDY) $(ARGS) || status=$$?; \
+	[ $$status -gt 1 ] || $(BIN)/nmmr report $(STUDY); exit $$status
+STUDY = $(if $(filter file,$(origin OUT)),outputs/$@,$(OUT))
+
+speed: $(READY) ## Measure time and memory
+	$(BIN)/python scripts/speed.py
+
+coverage: $(READY) ## Measure how often the intervals cover the truth
+	$(BIN)/python scripts/coverage_study.py
+
+dashboard: $(READY) ## Save the W&B workspace with ENTITY=name, or only check it without
+	$(BIN)/python scripts/dashboard.py $(ENTITY) $(if $(PROJECT),--project $(PROJECT))
+
+sync: $(READY) ## Upload the offline W&B runs of OUT=folder
+	$(BIN)/wandb sync '$(OUT)/wandb'

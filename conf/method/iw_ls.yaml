@@ -1,0 +1,2 @@
+defaults: [iw_mm, _self_]
+squared_error: 0.005

@@ -1,0 +1,7 @@
+defaults: [_ratio, _self_]
+_target_: nmmr.methods.importance_weighting.WeightedNetwork
+squared_error: 0.0
+hidden: [32, 32]
+penalty: 0.05
+steps: 400
+learning_rate: 0.02

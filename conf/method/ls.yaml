@@ -1,0 +1,3 @@
+_target_: nmmr.methods.least_squares.LeastSquares
+quadratic: false
+with_z: false

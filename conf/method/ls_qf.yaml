@@ -1,0 +1,2 @@
+defaults: [ls, _self_]
+quadratic: true

@@ -1,0 +1,3 @@
+_target_: nmmr.methods.pmmr.PMMR
+rank: 150
+widths: [0.25, 0.5, 1.0, 2.0] # times the median distance

@@ -1,0 +1,2 @@
+_target_: nmmr.methods.sieve.Sieve
+knots: 8

@@ -1,0 +1,1 @@
+_target_: nmmr.methods.two_sls.TwoStageLeastSquares

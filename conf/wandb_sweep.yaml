@@ -1,0 +1,24 @@
+# A W&B hyperparameter search on held-out loss, which never sees the truth: wandb sweep conf/wandb_sweep.yaml
+command:
+  - nmmr
+  - dataset=kink
+  - method=nmmr_v
+  - seed=1000
+  - wandb.mode=online
+  - out=outputs/search
+  - ${args_no_hyphens}
+method: bayes
+metric:
+  name: held_out_loss
+  goal: minimize
+parameters:
+  method.anchor:
+    distribution: log_uniform_values
+    min: 0.05
+    max: 5.0
+  method.training.learning_rate:
+    distribution: log_uniform_values
+    min: 0.003
+    max: 0.05
+  method.width:
+    values: [64, 128, 256]

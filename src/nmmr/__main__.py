@@ -1,0 +1,5 @@
+"""python -m nmmr."""
+
+from nmmr.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,149 @@
+"""Fit a table from Python."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from pydantic import TypeAdapter
+from tqdm import tqdm
+
+from nmmr.configs import named
+from nmmr.data.roles import Roles
+from nmmr.data.table import Columns
+from nmmr.errors import DataError
+from nmmr.inference.curve import Effect
+from nmmr.inference.findings import Findings, investigate
+from nmmr.methods.base import Method, choose_device
+from nmmr.reports.fit_text import summary
+from nmmr.storage import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Result:
+    """The answer of `fit`. It holds curves on a grid and the diagnostics, never rows of the table."""
+
+    def __init__(self, findings: Findings) -> None:
+        self.findings = findings
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    @property
+    def rows_used(self) -> int:
+        return self.findings.overall.rows
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.findings.warnings
+
+    def curve(self, values: Any = None, group: Any = None) -> pd.DataFrame:
+        """The mean outcome had everyone received each treatment value, with pointwise 95% intervals.
+
+        The columns are treatment, estimate, lower, upper and supported. Far outside the data, a flexible
+        method's estimate is NaN.
+        """
+        return self.findings.analysis(group).curve.frame(values)
+
+    def effect(self, treated: Any = None, control: Any = None, group: Any = None) -> Effect:
+        """The curve at `treated` less the curve at `control`. The defaults are the summary's first contrast."""
+        first = self.findings.contrasts[0]
+        return self.findings.analysis(group).curve.effect(
+            first[0] if treated is None else treated, first[1] if control is None else control
+        )
+
+    def summary(self) -> str:
+        return summary(self.findings)
+
+    def plot(self) -> "Figure":
+        """The curve and its band, as a matplotlib figure."""
+        from nmmr.reports.fit_page import curve_figure
+
+        return curve_figure(self.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `nmmr fit --json` prints. The entries of a group come after the overall ones, and name it."""
+        effects, curve = [], []
+        for group, analysis in self.findings.analyses.items():
+            label = {} if group is None else {"group": group}
+            effects += [asdict(effect) | label for effect in self.findings.effects(group)]
+            curve += [point | label for point in analysis.curve.frame().to_dict("records")]
+        return {"effects": effects, "curve": curve, "rows_used": self.rows_used, "warnings": self.warnings}
+
+    def save(self, path: str | Path) -> None:
+        """Write one JSON file, which `nmmr.load` opens."""
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(Path(path), json.dumps(asdict(self.findings), allow_nan=False))
+
+
+def load(path: str | Path) -> Result:
+    """Open a file from `Result.save`, or a folder from `nmmr fit --out`."""
+    path = Path(path) / "fit.json" if Path(path).is_dir() else Path(path)
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] == 1:
+            return Result(TypeAdapter(Findings).validate_python(content))
+    except OSError as error:
+        raise DataError(f"Cannot open {path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise DataError(f"{path} is not a saved fit, or is damaged.") from error
+    raise DataError(f"{path} has format {content['format']}, which needs a newer nmmr.")
+
+
+def fit(
+    frame: pd.DataFrame | str | Path,
+    *,
+    treatment: str,
+    outcome: str,
+    treatment_proxies: Sequence[str] = (),
+    outcome_proxies: Sequence[str] = (),
+    instruments: Sequence[str] = (),
+    covariates: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    cluster: str | None = None,
+    by: str | None = None,
+    drop_missing: bool = False,
+    treated: Any = None,
+    control: Any = None,
+    method: str | Method = "nmmr_v",
+    seed: int = 0,
+    accelerator: str = "auto",
+) -> Result:
+    """Estimate the effect of `treatment` on `outcome`, from proxies on both sides or from instruments.
+
+    `frame` is a DataFrame or a file's path; the roles name its columns. `categorical` names numeric codes,
+    `cluster` the column whose rows may depend on each other, and `by` the groups to analyse separately too.
+    `treated` and `control` choose the contrast that the summary reports. Nothing is written or sent.
+
+    Raises `DataError` for input that cannot be used, and `FitError` if training diverges.
+    """
+    roles = Roles(
+        treatment, outcome, treatment_proxies, outcome_proxies, instruments, covariates, categorical, cluster, by
+    )
+    if not (isinstance(seed, Integral) and 0 <= seed < 2**63):
+        raise DataError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    name, estimator = (method, named("method", method)) if isinstance(method, str) else (type(method).__name__, method)
+    columns, device = Columns.read(frame, roles, drop_missing=drop_missing), choose_device(accelerator)
+    with tqdm(bar_format="{desc} [{elapsed}]", delay=1, leave=False, disable=None) as bar:
+
+        def progress(stage: str) -> None:
+            bar.set_description_str(f"{name}: {stage}", refresh=False)
+            bar.update()
+
+        return Result(
+            investigate(
+                columns,
+                estimator,
+                name,
+                seed=int(seed),
+                device=device,
+                treated=treated,
+                control=control,
+                progress=progress,
+            )
+        )

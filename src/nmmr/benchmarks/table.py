@@ -1,0 +1,52 @@
+"""A user's own table as the dataset of a sweep. It has no truth, so a run records the effect in place of an error."""
+
+from functools import cached_property
+
+import torch
+from numpy.random import Generator
+from pydantic import FilePath
+
+from nmmr.benchmarks.base import Benchmark, Target
+from nmmr.data.roles import Roles
+from nmmr.data.sample import Sample
+from nmmr.data.table import Columns, Table
+from nmmr.errors import DataError
+from nmmr.settings import settings
+
+Name = str | int
+
+
+@settings
+class UserTable(Benchmark):
+    path: FilePath
+    treatment: Name
+    outcome: Name
+    treatment_proxies: list[Name] | Name
+    outcome_proxies: list[Name] | Name
+    instruments: list[Name] | Name
+    covariates: list[Name] | Name
+    categorical: list[Name] | Name
+    cluster: Name | None
+    drop_missing: bool
+
+    @cached_property
+    def table(self) -> Table:
+        names = {key: value for key, value in vars(self).items() if key in Roles.__dataclass_fields__}
+        return Columns.read(self.path, Roles(**names), drop_missing=self.drop_missing).code()
+
+    def size(self, n: int | None) -> int:
+        rows = len(self.table.sample)
+        if n is not None and n > rows:
+            raise DataError(f"n={n} is more than the table's {rows:,} rows.")
+        return n or rows
+
+    def draw(self, n: int, rng: Generator) -> Sample:
+        sample = self.table.sample
+        return sample if n == len(sample) else sample[torch.as_tensor(rng.choice(len(sample), n, replace=False))]
+
+    def target(self, draws: int) -> Target:
+        sample, arms = self.table.sample, self.table.arms
+        if arms:
+            return Target(sample, arms.codes, None, labels=arms.labels, contrast=(1, 0))
+        twentieths = sample.treatment.quantile(torch.arange(1, 20, dtype=torch.float64) / 20, dim=0)
+        return Target(sample, twentieths, None, contrast=(14, 4))

@@ -1,0 +1,72 @@
+"""nmmr fit FILE ...: analyse a user's table."""
+
+import json
+import sys
+from argparse import SUPPRESS
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from nmmr.cli.common import Parser, check_folder, keep_caches_in
+from nmmr.configs import Composer
+from nmmr.errors import DataError
+
+ABOUT = """Estimate the effect of a treatment that an unmeasured variable confounds. Nothing is sent anywhere.
+
+  nmmr fit FILE --treatment A --outcome Y --treatment-proxies Z1 Z2 --outcome-proxies W1 W2 --covariates X1 X2
+  nmmr fit FILE --treatment A --outcome Y --instruments Z --covariates X1 X2"""
+WRITTEN = ("fit.json", "fit.html", "curve.csv", "curve.png", "curve.pdf")
+
+
+def parser() -> Parser:
+    """An option that is left out is not passed on, so `nmmr.fit` holds the defaults."""
+    parser = Parser(prog="nmmr fit", description=ABOUT, argument_default=SUPPRESS)
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help=".csv, .tsv, .txt, .csv.gz, .xlsx, .dta or .parquet")
+    add("--treatment", required=True, metavar="C", help="numbers or labels")
+    add("--outcome", required=True, metavar="C", help="numbers, or two labels")
+    for option, about in {
+        "--treatment-proxies": "signs of the confounder that do not themselves affect the outcome",
+        "--outcome-proxies": "signs of the confounder that neither the treatment nor the treatment proxies affect",
+        "--instruments": "in place of proxies: columns that reach the outcome only through the treatment",
+        "--covariates": "measured confounders",
+        "--categorical": "columns whose numbers are codes",
+    }.items():
+        add(option, nargs="+", action="extend", metavar="C", help=about)
+    add("--method", help="nmmr_v unless given; nmmr --help lists them all")
+    add("--seed", type=int, help="0 unless given")
+    add("--treated", metavar="V", help="the value to compare (every arm, or the upper quartile)")
+    add("--control", metavar="V", help="the value to compare it with (the first arm, or the lower quartile)")
+    add("--cluster", metavar="C", help="rows with the same value may depend on each other")
+    add("--by", metavar="C", help="also analyse each group on its own")
+    add("--drop-missing", action="store_true", help="drop rows with a missing number, and say how many")
+    add("--accelerator", choices=["auto", "cpu", "gpu"])
+    add("--json", action="store_true", help="print JSON in place of the summary")
+    add("--out", type=Path, metavar="DIR", help=f"write {', '.join(WRITTEN)} there")
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    given = vars(parser().parse_args(arguments))
+    file, out, as_json = given.pop("file"), given.pop("out", None), given.pop("json", False)
+    if "method" in given:
+        Composer().check_name("method", given["method"])
+    if out:
+        check_folder(out)
+        # An earlier fit's files are replaced; anything else under those names is the user's own.
+        for path in (out / name for name in WRITTEN):
+            if path.exists() and (path.resolve() == file.resolve() or not (out / "fit.json").exists()):
+                raise DataError(f"Writing to {out} would overwrite {path.name}. Choose another --out.")
+
+    with TemporaryDirectory() as caches:
+        keep_caches_in(Path(caches))
+        from nmmr.api import fit
+
+        result = fit(file, **given)
+        print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result.summary())
+        if out:
+            from nmmr.reports.fit_page import write_fit
+
+            result.save(out / "fit.json")
+            write_fit(result.findings, out)
+            print(f"\nWrote {', '.join(WRITTEN)} in {out}.", file=sys.stderr)
+    return 0

@@ -1,0 +1,26 @@
+"""Choose the command, and turn errors into one line and an exit status."""
+
+import sys
+from collections.abc import Sequence
+
+from nmmr.cli import fit, report, run
+from nmmr.errors import DataError, FitError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """0: done. 1: a run failed. 2: bad input. 130: interrupted."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        match arguments:
+            case ["fit", *rest]:
+                return fit.main(rest)
+            case ["report", *rest]:
+                return report.main(rest)
+            case _:
+                return run.main(arguments)
+    except (DataError, FitError, OSError) as error:
+        print(f"nmmr: {error}", file=sys.stderr)
+        return 2 if isinstance(error, DataError) else 1
+    except KeyboardInterrupt:
+        print("\nnmmr: stopped. Nothing finished is lost; repeat the command to go on.", file=sys.stderr)
+        return 130

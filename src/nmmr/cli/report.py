@@ -1,0 +1,22 @@
+"""nmmr report DIR."""
+
+from pathlib import Path
+
+from nmmr.cli.common import Parser, keep_caches_in
+from nmmr.errors import DataError
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(
+        prog="nmmr report", description="Write report.html, summary.csv and figures/ for a sweep, finished or not."
+    )
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the sweep's out")
+    folder = parser.parse_args(arguments).folder
+    if not (folder / "runs").is_dir():
+        raise DataError(f"There are no results in {folder}. Give the folder that a sweep had as out.")
+    keep_caches_in(folder / ".cache")
+
+    from nmmr.reports.study_page import write_report
+
+    print(*write_report(folder), f"Wrote {folder / 'report.html'}, summary.csv and figures/.", sep="\n")
+    return 0

@@ -1,0 +1,14 @@
+"""The largest and smallest tables that are accepted."""
+
+MOST_BYTES = 2 * 1024**3
+MOST_ROWS = 5_000_000
+MOST_COLUMNS = 1000
+"""Used columns, after text has been coded."""
+MOST_CELLS = 200_000_000
+MOST_LEVELS = 500
+"""In one text column, which also needs three rows a level on average."""
+MOST_ARMS = 20
+MOST_GROUPS = 20
+FEWEST_ROWS = 30
+FEWEST_ROWS_IN_ARM = 10
+FEWEST_CLUSTERS = 5

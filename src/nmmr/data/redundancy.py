@@ -1,0 +1,65 @@
+"""Find columns that add nothing to the ones before them."""
+
+from typing import Any
+
+import numpy as np
+
+from nmmr.errors import DataError
+
+TOLERANCE = 1e-9
+"""The share of a column's variance below which it counts as explained."""
+
+
+def correlations(columns: Any) -> Any:
+    """Constant columns get a row and column of zeros."""
+    centred = columns - columns[0]
+    centred /= np.maximum(np.maximum(centred.max(0), -centred.min(0)), np.finfo(float).tiny)
+    centred -= centred.mean(0)
+    cross = centred.T @ centred
+    spread = np.sqrt(np.maximum(cross.diagonal(), np.finfo(float).tiny))
+    return cross / spread[:, None] / spread
+
+
+def independent(correlation: Any, order: list[int]) -> list[int]:
+    """Those of `order` that the earlier ones do not determine linearly."""
+    rest, kept = correlation[np.ix_(order, order)], []
+    for position, column in enumerate(order):
+        if (variance := rest[position, position]) > TOLERANCE:
+            kept.append(column)
+            later = rest[position, position + 1 :]
+            rest[position + 1 :, position + 1 :] -= np.outer(later, later / variance)
+    return kept
+
+
+def without_redundant(matrix: Any, names: list[str], positions: list[list[int]], roles: list[str]) -> list[list[int]]:
+    """The columns to keep in each role. A column that another role determines is refused."""
+    if (size := np.maximum(matrix.max(0), -matrix.min(0))).max() > 1e100:
+        raise DataError(f"Column {names[size.argmax()]} holds a number beyond 1e100. Is it a code for missing?")
+    correlation = correlations(matrix)
+    outcome, treatment, instruments, proxies, covariates = positions
+    covariates = independent(correlation, covariates)
+    new = lambda columns, given: [i for i in independent(correlation, given + columns) if i in columns]
+
+    for role, columns in zip(roles, (outcome, treatment), strict=False):
+        if not independent(correlation, columns):
+            raise DataError(f"The {role} {names[columns[0]]} is constant.")
+        if new(columns, covariates) != columns:
+            raise DataError(f"The covariates determine the {role} {names[columns[0]]}. Leave out its copy.")
+    if proxies:
+        kept_instruments, kept_proxies = (new(side, covariates + treatment) for side in (instruments, proxies))
+    else:
+        kept_instruments, kept_proxies = new(instruments, covariates), []
+    for role, given, kept in zip(roles[2:], (instruments, proxies), (kept_instruments, kept_proxies), strict=False):
+        if given and not kept:
+            raise DataError(f"The {role} {names[given[0]]} is constant, or determined by the other columns.")
+
+    endogenous = kept_proxies or treatment
+    if copies := sorted(set(endogenous) - set(new(endogenous, covariates + kept_instruments))):
+        raise DataError(
+            f"The {roles[3 if proxies else 1]} {names[copies[0]]} "
+            f"is a copy of a {roles[2]} column, or of a sum of them. "
+            "That would be plain adjustment in disguise: the two must be separate measurements."
+        )
+    if copies := [i for i in instruments + proxies if abs(correlation[outcome[0], i]) > 1 - 1e-9]:
+        raise DataError(f"Column {names[copies[0]]} is a copy of the outcome.")
+    return [outcome, treatment, kept_instruments, kept_proxies, covariates]

@@ -1,0 +1,37 @@
+"""A held-out test that the residual has mean zero given the conditioning variables."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from scipy.stats import chi2
+
+from nmmr.data.sample import Sample, with_constant
+from nmmr.inference.variance import independent_units, summed_covariance
+from nmmr.kernels.gaussian import inverse_root, median_distance, nystrom
+from nmmr.methods.base import Bridge
+from nmmr.methods.kernel_bridge import pilot_weights
+
+KERNEL_MOMENTS = 10
+
+
+def moment_p_value(sample: Sample, fit: Callable[[Sample], Bridge]) -> float | None:
+    """Refit h on half of the rows, and test its residuals on the rest. None if they are too few.
+
+    The refit's own sampling error adds to the moments' variance, and is allowed for.
+    """
+    training, rows = sample.split(2)
+    room = independent_units(rows) // 5
+    if room < 3:
+        return None
+    points = replace(rows, covariates=rows.covariates * pilot_weights(training)).conditioning
+    kernel = nystrom(points, 50, median_distance(points))(points)
+    kernel = kernel - kernel.mean(0)
+    leading = kernel @ torch.linalg.eigh(kernel.T @ kernel)[1].flip(1)[:, :KERNEL_MOMENTS]
+    basis = with_constant(torch.cat([rows.instruments[:, :KERNEL_MOMENTS], leading], 1))[:, :room]
+    scores = (rows.outcome - fit(training)(rows))[:, None] * (basis @ inverse_root(basis.T @ basis, 1e-10))
+    covariance = summed_covariance(replace(rows, covariates=scores), lambda part: part.covariates)
+    if covariance.trace() < 1e-16:
+        return 1.0
+    white = inverse_root(covariance * (1 + len(rows) / len(training)), 1e-10)
+    return float(chi2.sf(float((scores.sum(0) @ white).square().sum()), white.shape[1]))

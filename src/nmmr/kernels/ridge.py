@@ -1,0 +1,52 @@
+"""Ridge regression, and the choice of its penalty without refitting."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+LARGEST_PRIOR = 3.0
+"""The most prior variance that the marginal likelihood may choose, for a standardised outcome."""
+
+
+def ridge(features: Tensor, targets: Tensor, penalty: float | Tensor) -> Tensor:
+    """(F'F + penalty I)^-1 F'Y, differentiable in both."""
+    identity = torch.eye(features.shape[1]).to(features)
+    return torch.linalg.solve(features.T @ features + penalty * identity, features.T @ targets)
+
+
+@dataclass(frozen=True)
+class RidgePath:
+    """Every ridge regression on one feature matrix, from one eigendecomposition."""
+
+    features: Tensor
+
+    @cached_property
+    def _spectrum(self) -> tuple[Tensor, Tensor]:
+        values, vectors = torch.linalg.eigh(self.features.T @ self.features)
+        return values.clamp(min=0), vectors
+
+    def _scores(self, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The penalties to try, values + penalty for each, and the targets' energy in each direction."""
+        values, vectors = self._spectrum
+        penalties = torch.logspace(-5, 4, 37).to(values)
+        energy = (vectors.T @ (self.features.T @ targets.reshape(len(targets), -1))).square().sum(1)
+        return penalties, values + penalties[:, None], energy
+
+    def cross_validate(self, targets: Tensor) -> tuple[float, float]:
+        """The lowest generalised cross-validation error, and its penalty."""
+        penalties, total, energy = self._scores(targets)
+        error = targets.square().sum() - (energy * (total + penalties[:, None]) / total.square()).sum(1)
+        freedom = (self._spectrum[0] / total).sum(1)
+        score, best = (error / (len(targets) - freedom).clamp(min=1e-9).square()).min(0)
+        return float(score), float(penalties[best])
+
+    def marginal_likelihood(self, outcome: Tensor) -> tuple[float, float]:
+        """The lowest negative log marginal likelihood, with the noise profiled out, and its penalty."""
+        penalties, total, energy = self._scores(outcome)
+        misfit = (outcome.square().sum() - (energy / total).sum(1)).clamp(min=1e-12)
+        scores = len(outcome) * misfit.log() + (total / penalties[:, None]).log().sum(1)
+        prior = misfit / len(outcome) / penalties
+        score, best = scores.where(prior <= LARGEST_PRIOR, torch.inf).min(0)
+        return float(score) / 2, float(penalties[best])

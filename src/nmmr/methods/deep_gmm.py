@@ -1,0 +1,69 @@
+"""DeepGMM (Bennett et al. 2019): min over h, max over a critic g, of mean(g e) - mean(g^2 e0^2) / 4.
+
+e is the residual and e0 the same without a gradient. The fit ends on the h with the lowest held-out
+kernel moment loss.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from nmmr.data.sample import Sample
+from nmmr.methods.base import Bridge, Method
+from nmmr.methods.kernel_bridge import moment_score
+from nmmr.methods.training import Learner, Schedule, minibatches, train
+from nmmr.networks.mlp import mlp
+from nmmr.settings import settings
+
+
+class OptimisticAdam(torch.optim.Adam):
+    """Move by twice this Adam step, less the last one. That damps the cycling of a two-player game."""
+
+    last: Tensor | float = 0.0
+
+    def step(self, closure: Any = None) -> Any:
+        parameters = [parameter for group in self.param_groups for parameter in group["params"]]
+        before = nn.utils.parameters_to_vector(parameters).detach()
+        loss = super().step(closure)
+        move = nn.utils.parameters_to_vector(parameters).detach() - before
+        nn.utils.vector_to_parameters(before + 2 * move - self.last, parameters)
+        self.last = move
+        return loss
+
+
+@settings
+class DeepGMM(Method):
+    hidden: list[PositiveInt]
+    critic_speed: PositiveFloat
+    training: Schedule
+
+    def solve(self, sample: Sample) -> Bridge:
+        training, held_out = sample.split(5)
+        network = mlp([sample.regressors.shape[1], *self.hidden, 1], nn.SiLU)
+        predict = lambda rows: network(rows.regressors.float())[:, 0]
+        score = partial(moment_score(held_out), predict)
+        return Bridge(predict, history=train(Game(self, network, training.single(), score), sample.device))
+
+
+class Game(Learner):
+    def __init__(self, options: DeepGMM, network: nn.Module, sample: Sample, held_out: Callable[[], Tensor]) -> None:
+        super().__init__(options.training, held_out)
+        self.network, self.critic = network, mlp([sample.conditioning.shape[1], *options.hidden, 1], nn.SiLU)
+        self.critic_speed, self.stream = (options.critic_speed, minibatches(sample, options.training.batch_size))
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        rate = self.schedule.learning_rate
+        players: list[dict[str, Any]] = [
+            {"params": self.network.parameters()},
+            {"params": self.critic.parameters(), "lr": self.critic_speed * rate, "maximize": True},
+        ]
+        return OptimisticAdam(players, rate, (0.5, 0.9), weight_decay=self.schedule.weight_decay, fused=True)
+
+    def loss(self) -> Tensor:
+        rows = next(self.stream)
+        residual, critic = (rows.outcome - self.network(rows.regressors)[:, 0], self.critic(rows.conditioning)[:, 0])
+        return (critic * residual).mean() - (critic * residual.detach()).square().mean() / 4

@@ -1,0 +1,76 @@
+"""DeepIV (Hartford et al. 2017): model the treatment given Z, then fit h to draws from that model.
+
+The second stage minimises (y - h(a'))(y - h(a'')) over independent draws, which is unbiased for the
+squared conditional moment.
+"""
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from nmmr.data.sample import Sample
+from nmmr.methods.base import Bridge, Method
+from nmmr.methods.training import Minimiser, Schedule, minibatches, noise_like, train
+from nmmr.networks.mlp import mlp
+from nmmr.settings import settings
+
+DRAWS = 4
+"""For each factor of the second stage's product."""
+
+
+class Mixture(nn.Module):
+    """A mixture of Gaussians for the treatment, given the conditioning variables."""
+
+    def __init__(self, sample: Sample, hidden: list[int], components: int) -> None:
+        super().__init__()
+        self.shape = components, sample.treatment.shape[1]
+        self.network = mlp([sample.conditioning.shape[1], *hidden, components * (1 + 2 * self.shape[1])], nn.SiLU)
+
+    def forward(self, rows: Sample) -> tuple[Tensor, Tensor, Tensor]:
+        output = self.network(rows.conditioning)
+        mean, spread = output[:, self.shape[0] :].unflatten(1, (2, *self.shape)).unbind(1)
+        return output[:, : self.shape[0]].log_softmax(1), mean, nn.functional.softplus(spread) + 0.02
+
+    def loss(self, rows: Sample) -> Tensor:
+        log_share, mean, spread = self(rows)
+        density = -0.5 * ((rows.treatment[:, None] - mean) / spread).square() - spread.log()
+        return -(log_share + density.sum(2)).logsumexp(1).mean()
+
+    @torch.no_grad()
+    def draw(self, rows: Sample, count: int) -> Tensor:
+        log_share, mean, spread = self(rows)
+        uniform = torch.rand(len(rows), count).to(mean)
+        component = torch.searchsorted(log_share.exp().cumsum(1), uniform).clamp(max=self.shape[0] - 1)
+        mean, spread = (part.take_along_dim(component[:, :, None], 1) for part in (mean, spread))
+        return mean + spread * noise_like(mean)
+
+
+@settings
+class DeepIV(Method):
+    components: PositiveInt
+    hidden: list[PositiveInt]
+    first_stage: Schedule
+    training: Schedule
+
+    serves = frozenset({"instruments"})
+
+    def solve(self, sample: Sample) -> Bridge:
+        sample = sample.single()
+        training, held_out = sample.split(10)
+        mixture = Mixture(sample, self.hidden, self.components)
+        first = minibatches(training, self.first_stage.batch_size)
+        likelihood = Minimiser(
+            mixture, lambda: mixture.loss(next(first)), self.first_stage, lambda: mixture.loss(held_out)
+        )
+        train(likelihood, sample.device)
+
+        network = mlp([sample.regressors.shape[1], *self.hidden, 1], nn.SiLU)
+        second = minibatches(sample, self.training.batch_size)
+
+        def loss() -> Tensor:
+            rows = next(second)
+            inputs = torch.cat([mixture.draw(rows, 2 * DRAWS), rows.covariates[:, None].expand(-1, 2 * DRAWS, -1)], 2)
+            return (rows.outcome[:, None] - network(inputs).view(-1, 2, DRAWS).mean(2)).prod(1).mean()
+
+        history = train(Minimiser(network, loss, self.training), sample.device)
+        return Bridge(lambda rows: network(rows.regressors.float())[:, 0], history=history)

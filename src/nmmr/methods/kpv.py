@@ -1,0 +1,99 @@
+"""Two-stage kernel ridge regression: KPV (Mastouri et al. 2021) and KIV (Singh et al. 2019).
+
+With landmarks l, h = sum_l alpha_l k(exogenous, l) k(endogenous, l). Stage 1 regresses k(endogenous, l) on
+the conditioning variables. Stage 2 regresses the outcome on k(exogenous, l) times that prediction. The
+papers give each stage half of the rows; here both use all, which has much less variance.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from nmmr.data.sample import Sample, with_constant
+from nmmr.kernels.dictionary import Block, constant_block
+from nmmr.kernels.gaussian import gram, inverse_root, median_distance, nystrom
+from nmmr.kernels.ridge import RidgePath, ridge
+from nmmr.methods.base import Bridge, Method
+from nmmr.methods.kernel_bridge import linear_combination, pilot_weights
+from nmmr.settings import settings
+
+UNDERSMOOTHING = 100
+"""Stage 1's penalty is the one that predicts best, divided by this: shrinkage there inflates stage 2."""
+MOST_ROWS_TO_TUNE = 10_000
+
+
+@dataclass(frozen=True)
+class ProductKernel:
+    """Gaussian kernels between rows and landmarks, with one width for the treatment and one for the rest."""
+
+    landmarks: Sample
+    treatment_width: float
+    other_width: float
+    weights: Tensor
+
+    def scale(self, rows: Sample) -> Sample:
+        return replace(
+            rows,
+            treatment=rows.treatment / self.treatment_width,
+            proxies=rows.proxies / self.other_width,
+            covariates=rows.covariates * self.weights / self.other_width,
+        )
+
+    def endogenous(self, rows: Sample) -> Tensor:
+        return gram(self.scale(rows).endogenous, self.scale(self.landmarks).endogenous)
+
+    def exogenous(self, rows: Sample) -> Tensor:
+        return gram(self.scale(rows).exogenous, self.scale(self.landmarks).exogenous)
+
+    def root(self) -> Tensor:
+        return inverse_root(self.endogenous(self.landmarks) * self.exogenous(self.landmarks), 1e-9)
+
+    def block(self) -> Block:
+        others = lambda rows: self.scale(rows).regressors[:, rows.treatment.shape[1] :]
+        centres, root = self.scale(self.landmarks).treatment, self.root()
+        return Block(
+            lambda values: gram(values / self.treatment_width, centres),
+            lambda rows: gram(others(rows), others(self.landmarks)),
+            lambda left, right: (left * right) @ root,
+        )
+
+
+def predicted_features(kernel: ProductKernel, sample: Sample, instruments: Tensor, penalty: float) -> Tensor:
+    """Stage 1, on the given features of the conditioning variables. It returns the features of stage 2."""
+    embedding = instruments @ ridge(instruments, kernel.endogenous(sample), penalty)
+    return (embedding * kernel.exogenous(sample)) @ kernel.root()
+
+
+@settings
+class KPV(Method):
+    rank: PositiveInt
+    widths: list[PositiveFloat]
+
+    def solve(self, sample: Sample) -> Bridge:
+        weights, landmarks = pilot_weights(sample), sample.subsample(self.rank)
+        points = replace(sample, covariates=sample.covariates * weights).conditioning
+        others = torch.cat([sample.proxies, sample.covariates * weights], 1)
+        kernels = [
+            ProductKernel(
+                landmarks, first * median_distance(sample.treatment), second * median_distance(others), weights
+            )
+            for first, second in product(self.widths, self.widths if others.shape[1] else [1.0])
+        ]
+        # Stage 1 takes the width that best predicts the endogenous features of a middling kernel.
+        tuning = torch.randperm(len(sample))[:MOST_ROWS_TO_TUNE].to(sample.device)
+        targets = kernels[len(kernels) // 2].endogenous(sample[tuning])
+        maps = [nystrom(points[tuning], self.rank, width * median_distance(points)) for width in self.widths]
+        scores = [RidgePath(with_constant(features(points[tuning]))).cross_validate(targets) for features in maps]
+        best = scores.index(min(scores))
+        instruments, penalty = with_constant(maps[best](points)), scores[best][1] / UNDERSMOOTHING
+
+        def second_stage(kernel: ProductKernel) -> tuple[float, Bridge]:
+            design = with_constant(predicted_features(kernel, sample, instruments, penalty))
+            score, second_penalty = RidgePath(design).marginal_likelihood(sample.outcome)
+            coefficients = ridge(design, sample.outcome, second_penalty)
+            return score, linear_combination([constant_block(), kernel.block()], coefficients)
+
+        return min(map(second_stage, kernels), key=lambda candidate: candidate[0])[1]

@@ -1,0 +1,53 @@
+"""Two-stage least squares: a linear h, with the conditioning variables as the only moments."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from nmmr.data.sample import Sample, with_constant
+from nmmr.errors import Unsupported
+from nmmr.kernels.gaussian import inverse_root
+from nmmr.methods.base import Bridge, Method
+from nmmr.settings import settings
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    coefficients: Tensor
+    """The constant, then the columns of `Sample.regressors`."""
+    sensitivity: Tensor
+    """The coefficients' error is this matrix times the sum over rows of (1, conditioning) * residual."""
+
+
+def two_stage(sample: Sample) -> LinearFit:
+    """b = (X'PX)^-1 X'Py, where P projects on the conditioning variables."""
+    needed, given = sample.endogenous.shape[1], sample.instruments.shape[1]
+    if given < needed:
+        have, need = (
+            ("treatment proxies", "outcome proxies") if sample.proximal else ("instruments", "treatment columns")
+        )
+        raise Unsupported(
+            f"two_sls is under-identified: it needs as many {have} as {need}, but has {given} for {needed}."
+        )
+    regressors, moments = with_constant(sample.regressors), with_constant(sample.conditioning)
+    white = inverse_root(moments.T @ moments, 1e-13)
+    sensitivity = torch.linalg.pinv(white.T @ (moments.T @ regressors)) @ white.T
+    return LinearFit(sensitivity @ (sample.outcome @ moments), sensitivity)
+
+
+def linear_bridge(coefficients: Tensor) -> Bridge:
+    def average(values: Tensor, rows: Sample) -> Tensor:
+        others = rows.regressors[:, values.shape[1] :].mean(0).expand(len(values), -1)
+        return with_constant(torch.cat([values, others], 1)) @ coefficients
+
+    return Bridge(lambda rows: with_constant(rows.regressors) @ coefficients, average)
+
+
+@settings
+class TwoStageLeastSquares(Method):
+    kind = "linear"
+    serves = frozenset({"proxies", "instruments"})
+
+    def solve(self, sample: Sample) -> Bridge:
+        return linear_bridge(two_stage(sample).coefficients)

@@ -1,0 +1,30 @@
+"""The stored result of one run: OUT/runs/<id>/result.json."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from nmmr.errors import DataError
+
+FORMAT = 1
+Record = dict[str, Any]
+REQUIRED = {"status", "reason", "dataset", "method", "n", "seed", "config", "versions", "metrics", "curve"}
+
+
+def read_record(path: Path) -> Record | None:
+    """None if the file is missing or is not a whole record."""
+    try:
+        record = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    if isinstance(record, dict) and record.get("format", FORMAT) != FORMAT:
+        raise DataError(f"{path} has format {record['format']}, which needs a newer nmmr.")
+    return record if isinstance(record, dict) and record.keys() >= REQUIRED else None
+
+
+def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,89 @@
+"""Group records into cells of replicates, and tabulate them."""
+
+from collections import defaultdict
+from typing import Any
+
+import pandas as pd
+
+from nmmr.records import Record, flatten
+from nmmr.reports.published import published
+
+CELL = ["dataset", "method", "n"]
+MOST_LINES = 100
+
+
+def _labels(records: list[Record], part: str) -> list[str]:
+    """Each record's dataset or method, followed by whichever settings differ among records of that name."""
+    extra = lambda r: (
+        {"data": r["config"].get("data"), "path": None} if part == "dataset" else {"nmmr": r["versions"]["nmmr"]}
+    )
+    show = lambda value: f"{value:.15g}" if isinstance(value, float) else str(value)
+    settings = [{key: show(value) for key, value in (flatten(r["config"][part]) | extra(r)).items()} for r in records]
+    variants: dict[str, set[frozenset[tuple[str, str]]]] = defaultdict(set)
+    for record, values in zip(records, settings, strict=True):
+        variants[record[part]].add(frozenset(values.items()))
+    shared = {name: frozenset.intersection(*sets) for name, sets in variants.items()}
+    if part == "method" and len({values["nmmr"] for values in settings}) > 1:
+        shared = {name: frozenset(item for item in items if item[0] != "nmmr") for name, items in shared.items()}
+    return [
+        " ".join([record[part], *(f"{key}={value}" for key, value in sorted(values.items() - shared[record[part]]))])
+        for record, values in zip(records, settings, strict=True)
+    ]
+
+
+def label(records: list[Record]) -> pd.DataFrame:
+    """One row a run. Runs share a dataset and method label only if they share every setting and the version."""
+    metrics = ("c_mse", "c_mse_supported", "effect", "fit_seconds")
+    return pd.DataFrame(
+        {
+            "name": [record["dataset"] for record in records],
+            "dataset": _labels(records, "dataset"),
+            "method": _labels(records, "method"),
+            "n": [record["n"] or 0 for record in records],
+            "status": [record["status"] for record in records],
+            **{name: pd.Series([record["metrics"].get(name) for record in records], dtype=float) for name in metrics},
+            "published": pd.Series([published(record) for record in records], dtype=float),
+            "record": records,
+        }
+    )
+
+
+def summarise(runs: pd.DataFrame) -> pd.DataFrame:
+    """One row a cell. Medians and quartiles are over the runs that succeeded; the others are counted."""
+    cells = runs.assign(**{status: runs.status == status for status in ("ok", "failed", "skipped")}).groupby(CELL)
+    table = cells[["ok", "failed", "skipped"]].sum()
+    for metric in ("c_mse", "effect"):
+        low, middle, high = (cells[metric].quantile(share) for share in (0.25, 0.5, 0.75))
+        table[f"{metric}_median"], table[f"{metric}_iqr"] = middle, high - low
+    table["c_mse_supported_median"] = cells.c_mse_supported.median()
+    table["published_c_mse"], table["fit_seconds_median"] = (cells.published.first(), cells.fit_seconds.median())
+    return table.reset_index()
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """The summary as text cells, without the columns that are empty."""
+    number = lambda value: "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    spread = lambda metric: [
+        "" if pd.isna(middle) else f"{number(middle)} ({number(iqr)})"
+        for middle, iqr in zip(table[f"{metric}_median"], table[f"{metric}_iqr"], strict=True)
+    ]
+    columns: dict[str, Any] = {key: table[key] for key in CELL} | {
+        "c-MSE median (IQR)": spread("c_mse"),
+        "effect median (IQR)": spread("effect"),
+        "supported": table.c_mse_supported_median.map(number),
+        "published": table.published_c_mse.map(number),
+        "fit s": table.fit_seconds_median.map(number),
+        "ok": table.ok,
+        "failed": table.failed,
+        "skipped": table.skipped.map(lambda count: count or ""),
+    }
+    shown = pd.DataFrame(columns).astype(str)
+    return shown.loc[:, (shown != "").any()]
+
+
+def summary_text(records: list[Record]) -> str:
+    shown = readable(summarise(label(records)))
+    more = (
+        f"\n... and {len(shown) - MOST_LINES:,} more rows, which the report holds." if len(shown) > MOST_LINES else ""
+    )
+    return shown.head(MOST_LINES).to_string(index=False) + more

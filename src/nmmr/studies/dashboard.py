@@ -1,0 +1,40 @@
+"""The W&B workspace of a project, as code."""
+
+from typing import Any
+
+from nmmr.errors import require_extra
+
+
+def workspace(entity: str, project: str) -> Any:
+    require_extra("wandb_workspaces", "dashboard")
+    import wandb_workspaces.reports.v2 as panels
+    import wandb_workspaces.workspaces as spaces
+
+    config, metric = panels.Config, panels.SummaryMetric
+    by_method: dict[str, Any] = {"groupby": config("method"), "groupby_aggfunc": "median"}
+    sections: dict[str, list[Any]] = {
+        "Accuracy": [
+            panels.BarPlot(title="Median c-MSE by method", metrics=["c_mse"], **by_method),
+            panels.ScatterPlot(title="c-MSE by n", x=config("n"), y=metric("c_mse"), log_x=True, log_y=True),
+            panels.LinePlot(title="Fitted curves", x="curve/treatment", y=["curve/estimate", "curve/truth"]),
+        ],
+        "Noise": [
+            panels.ScatterPlot(
+                title="c-MSE over the noise grid",
+                x=config("dataset_z_noise"),
+                y=config("dataset_w_noise"),
+                z=metric("c_mse"),
+            )
+        ],
+        "Training": [
+            panels.LinePlot(title="Training loss", x="train/step", y=["train/loss"], log_y=True),
+            panels.BarPlot(title="Median fit time in seconds", metrics=["fit_seconds"], **by_method),
+        ],
+    }
+    return spaces.Workspace(
+        entity=entity,
+        project=project,
+        name="nmmr",
+        sections=[spaces.Section(name=name, panels=plots, is_open=True) for name, plots in sections.items()],
+        runset_settings=spaces.RunsetSettings(groupby=[spaces.Config(key) for key in ("dataset", "method", "n")]),
+    )

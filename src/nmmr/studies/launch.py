@@ -1,0 +1,78 @@
+"""Hand packs of runs to a Hydra launcher: joblib on one machine, submitit on Slurm."""
+
+import math
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import warnings
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from tqdm import tqdm
+
+from nmmr.studies.plan import Plan
+from nmmr.studies.worker import Task, work
+
+
+def is_serial(plan: Plan) -> bool:
+    return plan.config.hydra.launcher._target_.endswith(".BasicLauncher")
+
+
+def do_pack(folder: Path, config: Any) -> dict[str, str]:
+    """The task function of one Hydra job."""
+    if multiprocessing.parent_process():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep's process answers Ctrl-C, and stops its workers
+    tasks, options = pickle.loads((folder / f"pack-{config.job}.pickle").read_bytes())
+    return work(tasks, options, config.job)
+
+
+def launch(plan: Plan, tasks: list[Task], bar: tqdm) -> dict[str, str]:
+    """If a worker dies, launch the unfinished runs again for as long as that gets any further."""
+    waiting, stop = [task for task in tasks if task.needs_fit], threading.Event()
+
+    def watch() -> None:
+        nonlocal waiting
+        while not stop.wait(1):
+            waiting = [task for task in waiting if task.needs_fit]
+            bar.update(bar.total - len(waiting) - bar.n)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        while True:
+            try:
+                return _launch_once(plan, tasks)
+            except Exception as error:
+                left = [task for task in tasks if task.needs_fit or not task.fit]
+                if len(left) == len(tasks):
+                    reason = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+                    return {task.run.id: f"Its job did not finish. {reason}" for task in left}
+                tasks = left[::-1]  # so that a run which kills its worker does not hold up the same others
+    finally:
+        stop.set()
+
+
+def _launch_once(plan: Plan, tasks: list[Task]) -> dict[str, str]:
+    options = plan.options
+    if not tasks:
+        return {}
+    count = max(math.ceil(len(tasks) / options.pack.runs), min(len(tasks), options.pack.min_jobs))
+    count = min(count, options.pack.max_jobs)
+    (options.out / "hydra").mkdir(exist_ok=True)
+    folder = Path(mkdtemp(prefix="launch-", dir=options.out / "hydra"))
+    os.environ["NMMR_LAUNCH_DIR"] = str(folder)
+    for job in range(count):
+        (folder / f"pack-{job}.pickle").write_bytes(pickle.dumps((tasks[job::count], options)))
+    context = HydraContext(config_loader=plan.composer.loader, callbacks=Callbacks(plan.config))
+    with warnings.catch_warnings(action="ignore"):
+        launcher = Plugins.instance().instantiate_launcher(
+            hydra_context=context, task_function=partial(do_pack, folder), config=plan.config
+        )
+        returned = launcher.launch([[f"+job={job}"] for job in range(count)], initial_job_idx=0)
+    return {key: reason for job in returned for key, reason in job.return_value.items()}

@@ -1,0 +1,61 @@
+"""One run: its settings, its identity, and where its files live."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from nmmr.errors import DataError
+
+
+def digest(value: Any) -> str:
+    """A short hash of plain data, blind to the order of keys and to 1 against 1.0."""
+    canonical = json.loads(json.dumps(value), parse_float=lambda text: int(x) if (x := float(text)) % 1 == 0 else x)
+    return hashlib.sha256(json.dumps(canonical, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def file_digest(path: Any) -> str:
+    try:
+        return _file_digest(Path(path), Path(path).stat().st_mtime_ns)
+    except (OSError, TypeError) as error:
+        raise DataError(f"Cannot read dataset.path={path}.") from error
+
+
+@lru_cache
+def _file_digest(path: Path, modified: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Run:
+    dataset: str
+    method: str
+    config: dict[str, Any]
+    """All that affects the result: dataset, method, n and seed, and `data`, the hash of any file that it reads."""
+    out: Path
+
+    @cached_property
+    def id(self) -> str:
+        """A file counts by its content, so that moving it changes nothing and editing it makes a new run."""
+        identity = self.config | {"dataset": self.config["dataset"] | {"path": None}}
+        return f"{self.dataset}-{self.method}-n{self.config['n'] or 'all'}-seed{self.config['seed']}-{digest(identity)}"
+
+    @property
+    def folder(self) -> Path:
+        return self.out / "runs" / self.id
+
+    @property
+    def result(self) -> Path:
+        return self.folder / "result.json"
+
+    @property
+    def logged(self) -> Path:
+        """An empty file that says W&B has the result."""
+        return self.folder / "logged"
+
+    def stamp(self) -> int | None:
+        """Changes whenever the result is replaced."""
+        return self.result.stat().st_mtime_ns if self.result.exists() else None

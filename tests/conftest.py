@@ -1,0 +1,60 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+os.environ["WANDB_ERROR_REPORTING"] = "false"
+os.environ["WANDB_MODE"] = "offline"
+os.environ["OMP_NUM_THREADS"] = "1"
+
+ROOT = Path(__file__).parents[1]
+PROXIES = {"treatment": "a", "outcome": "y", "treatment_proxies": ["z"], "outcome_proxies": ["w"]}
+OPTIONS = ["--treatment", "a", "--outcome", "y", "--treatment-proxies", "z", "--outcome-proxies", "w"]
+
+
+def base_table(n=2000, seed=0):
+    """The true slope is 2; regressing y on a gives 3.5. The hidden u is there for tests to build on."""
+    u, *e = np.random.default_rng(seed).standard_normal((6, n))
+    a = u + e[0]
+    return pd.DataFrame({"a": a, "y": 2 * a + 3 * u + e[1], "z": u + e[2], "w": u + e[3], "u": u, "x": e[4]})
+
+
+def records(out):
+    return {path.parent.name: json.loads(path.read_text()) for path in Path(out).glob("runs/*/result.json")}
+
+
+@pytest.fixture
+def base():
+    return base_table()
+
+
+@pytest.fixture
+def outside():
+    """The path of a public data file that is not part of the repository."""
+
+    def path(name):
+        found = Path(os.environ.get("NMMR_TEST_DATA", ROOT.parent / "shared" / "data")) / name
+        if not found.exists():
+            pytest.skip(f"{name} is not in NMMR_TEST_DATA")
+        return found
+
+    return path
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run the command line in this process, from an empty folder. Gives the status, output and error text."""
+    from nmmr.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+    for name in ("MPLCONFIGDIR", "TORCHINDUCTOR_CACHE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path.parent / name))
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

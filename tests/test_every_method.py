@@ -1,0 +1,92 @@
+"""What every method owes on every benchmark. A new YAML file is covered as soon as it exists."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+import torch
+from omegaconf import OmegaConf
+
+from nmmr.configs import Composer, build, named, options
+from nmmr.errors import Unsupported
+
+METHODS, DATASETS = options("method"), [name for name in options("dataset") if name != "table"]
+SHORTER = {"steps": 4, "epochs": 1, "rank": 20, "widths": [1.0], "batch_size": 64}
+
+
+@cache
+def quick(name):
+    """The method with its training cut short."""
+    shorten = lambda config: {
+        key: shorten(value) if isinstance(value, dict) else SHORTER.get(key, value) for key, value in config.items()
+    }
+    return build(shorten(OmegaConf.to_container(Composer().compose([f"method={name}"]).method)))
+
+
+@cache
+def problem(dataset):
+    """A small sample, and a few test points."""
+    benchmark = named("dataset", dataset)
+    target = benchmark.target(4)
+    sample = benchmark.sample(200, 0)
+    return sample, target.rows[:4], None if target.grid is None else target.grid[:3]
+
+
+def curve(method, sample, rows, grid, seed=0):
+    bridge = quick(method).fit(sample[:8] if sample.has_images and method.endswith("_paper") else sample, seed)
+    return bridge(rows) if grid is None else bridge.mean_at(grid, rows)
+
+
+def in_other_units(sample):
+    return replace(
+        sample,
+        outcome=50 - 20 * sample.outcome,
+        treatment=1000 * sample.treatment + 3,
+        instruments=(7 - sample.instruments / 100).flip(1),
+        proxies=(1e4 - 3 * sample.proxies).flip(1),
+        covariates=(sample.covariates / 8 + 1).flip(1),
+    )
+
+
+@pytest.mark.parametrize("dataset", DATASETS)
+@pytest.mark.parametrize("method", METHODS)
+def test_it_fits_repeats_and_ignores_units(method, dataset):
+    sample, rows, grid = problem(dataset)
+    needs = "images" if sample.has_images else "proxies" if sample.proximal else "instruments"
+    if needs not in quick(method).serves:
+        with pytest.raises(Unsupported, match=needs):
+            curve(method, sample, rows, grid)
+        return
+    estimate = curve(method, sample, rows, grid)
+    assert estimate.shape == (len(rows if grid is None else grid),)
+    assert estimate.isfinite().all()
+    assert torch.equal(estimate, curve(method, sample, rows, grid))
+    if not (sample.has_images or method.endswith("_paper")):
+        other = curve(method, in_other_units(sample), in_other_units(rows), None if grid is None else 1000 * grid + 3)
+        assert torch.allclose((50 - other) / 20, estimate, atol=2e-3 * sample.outcome.std())
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if "proxies" in quick(name).serves])
+def test_a_fast_average_is_the_mean_of_h_and_leaves_the_callers_seed(method):
+    sample, rows, grid = problem("kink")
+    state = torch.get_rng_state()
+    bridge = quick(method).fit(sample)
+    assert torch.equal(state, torch.get_rng_state())
+    assert torch.allclose(
+        bridge.mean_at(grid, rows), torch.stack([bridge(rows.at(value)).mean() for value in grid]), atol=1e-4
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.parametrize("dataset", ["kink", "newey_powell", "dsprite"])
+@pytest.mark.parametrize("method", METHODS)
+def test_the_gpu_agrees_with_the_cpu(method, dataset):
+    sample, rows, grid = problem(dataset)
+    try:
+        expected = curve(method, sample, rows, grid)
+    except Unsupported as reason:
+        pytest.skip(str(reason))
+    found = curve(method, sample.to("cuda"), rows.to("cuda"), None if grid is None else grid.cuda())
+    assert found.is_cuda
+    assert torch.allclose(found.cpu(), expected, atol=0.02 * sample.outcome.std())

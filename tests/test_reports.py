@@ -1,0 +1,60 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT, records
+
+QUIET = ["wandb.mode=disabled", "out=o", "-m"]
+
+
+def test_cells_hold_replicates_of_one_setting(cli, tmp_path):
+    cli(*QUIET, "method=ls", "method.with_z=false,true", "n=1000", "seed=range(4)")
+    (tmp_path / "o/runs/running").mkdir()
+    (tmp_path / "o/runs/damaged").mkdir()
+    stored = records(tmp_path / "o").values()
+    (tmp_path / "o/runs/damaged/result.json").write_text("{")
+    status, out, _ = cli("report", "o")
+    summary = pd.read_csv(tmp_path / "o/summary.csv")
+    plain = [record["metrics"]["c_mse"] for record in stored if not record["config"]["method"]["with_z"]]
+    assert (status, "damaged" in out) == (0, True)
+    assert summary.method.tolist() == ["ls with_z=False", "ls with_z=True"]
+    assert summary.published_c_mse.tolist() == [63.19, 40.22]
+    assert (summary.c_mse_median[0], summary.c_mse_iqr[0]) == pytest.approx(
+        (np.median(plain), np.ptp(np.quantile(plain, [0.25, 0.75])))
+    )
+
+
+def test_each_kind_of_study_gets_its_figures_in_one_page(cli, tmp_path):
+    cli(*QUIET, "method=ls", "n=100", "dataset.z_noise=0,1", "dataset.w_noise=1,16")
+    cli(*QUIET, "method=sieve", "n=100", "dataset=sigmoid,ai_chen")
+    cli(*QUIET, "method=kernel_bridge,ls", "n=100", "dataset=dsprite")
+    assert cli("report", "o")[0] == 0
+    page, figures = (tmp_path / "o/report.html").read_text(), {path.name for path in (tmp_path / "o/figures").iterdir()}
+    expected = [
+        "demand-n100-noise",
+        "demand-n100-noise-ls",
+        "sigmoid-box",
+        "sigmoid-n100-curves",
+        "ai_chen-n100-predicted",
+        "dsprite-images",
+    ]
+    assert {f"{stem}.{suffix}" for stem in expected for suffix in ("png", "pdf")} <= figures
+    assert page.count('src="') == page.count('src="data:') == len(figures) / 2
+    assert "does not take images" in page
+
+
+def test_results_stored_in_format_1_open(cli, tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures/format1/runs", tmp_path / "o/runs")
+    assert cli("report", "o")[0] == 0
+    summary = pd.read_csv(tmp_path / "o/summary.csv")
+    assert summary[["ok", "failed", "skipped"]].sum().tolist() == [1, 1, 1]
+    assert summary.c_mse_median.dropna().tolist() == pytest.approx(
+        [r["metrics"]["c_mse"] for r in records(tmp_path / "o").values() if r["metrics"]]
+    )
+
+
+def test_a_folder_without_results(cli):
+    status, _, err = cli("report", ".")
+    assert status == 2
+    assert "no results" in err

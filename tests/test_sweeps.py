@@ -1,0 +1,223 @@
+"""Sweeps: identity, resuming, faults and launchers."""
+
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from conftest import ROOT, base_table, records
+
+from nmmr.studies.plan import plan
+
+QUIET = ["wandb.mode=disabled", "out=o"]
+SWEEP = ["-m", "method=two_sls,nmmr_v", "dataset=binary", "n=200", "seed=0,1", "wandb.mode=disabled"]
+FAULTY = """
+import os, time
+from nmmr.methods.two_sls import TwoStageLeastSquares
+from nmmr.settings import settings
+
+@settings
+class Faulty(TwoStageLeastSquares):
+    fault: str
+
+    def fit(self, sample, seed=0):
+        with open("calls", "a") as calls:
+            calls.write(f"{seed}\\n")
+        if seed == 1 and os.path.exists("broken"):
+            os._exit(9) if self.fault == "die" else 1 / 0
+        time.sleep(0.15 * (self.fault == "slow"))
+        return super().fit(sample, seed)
+"""
+
+
+@pytest.fixture
+def faulty(tmp_path):
+    """A user's own method, in a folder of their own."""
+    (tmp_path / "my/method").mkdir(parents=True)
+    (tmp_path / "my/faulty.py").write_text(FAULTY)
+    (tmp_path / "my/method/faulty.yaml").write_text("_target_: faulty.Faulty\nfault: raise\n")
+    (tmp_path / "broken").touch()
+    return ["-m", "method=faulty", "--config-dir", "my", "n=100", *QUIET]
+
+
+def start(folder, *arguments):
+    command = [sys.executable, "-m", "nmmr", *arguments]
+    return subprocess.Popen(
+        command, cwd=folder, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+    )
+
+
+def errors(out):
+    return {key: record["metrics"]["c_mse"] for key, record in records(out).items()}
+
+
+def ids(*overrides):
+    return {run.id for run in plan(overrides, multirun=True).runs}
+
+
+def test_identity_follows_the_settings_that_affect_the_result():
+    same = ids("n=500", "dataset.z_noise=2")
+    assert same == ids(
+        "dataset.z_noise=2.0", "n=500", "out=x", "accelerator=cpu", "launcher=joblib", "wandb.mode=disabled"
+    )
+    assert same < ids("n=400,500", "dataset.z_noise=1,2")
+    assert len(same | ids("n=500") | ids("n=500", "dataset.z_noise=2", "method.training.steps=9")) == 3
+
+
+@pytest.mark.parametrize(("name", "cells"), [("demand", 4), ("noise", 72), ("dsprite", 6), ("instruments", 20)])
+def test_an_experiment_has_20_replicates_and_can_be_overridden(name, cells):
+    assert len(ids(f"experiment={name}", "method=nmmr_v")) == 20 * cells
+    assert not any("_paper" in key for key in ids(f"experiment={name}", "seed=0", "n=100"))
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("method=two_sls,nmr_v", "Nearest: 'nmmr_v'"),
+        ("dataset.z_nois=1", "z_nois"),
+        ("dataset.z_noise=1,-1", "z_noise"),
+        ("method.training.steps=0", "steps"),
+        ("+method.depth=2", "depth"),
+        ("n=100,-5", "n must be"),
+        ("seed=a", "seed must be"),
+        ("accelerator=tpu", "accelerator"),
+        ("wandb.mode=on", "wandb.mode"),
+        ("out=a,b", "one value"),
+        ("dataset=table", "dataset.path"),
+        ("nonsense", "key=value"),
+    ],
+)
+def test_a_bad_setting_stops_the_sweep_before_any_run(cli, tmp_path, override, cause):
+    status, _, err = cli("-m", *QUIET, override)
+    assert (status, err.count("\n"), records(tmp_path / "o")) == (2, 1, {})
+    assert cause in err
+
+
+def test_asking_for_a_gpu_that_is_not_there(cli, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    status, _, err = cli("accelerator=gpu", *QUIET)
+    assert status == 2
+    assert "no CUDA device" in err
+
+
+def test_failures_are_recorded_listed_and_retried_alone(cli, tmp_path, faulty):
+    status, out, err = cli(*faulty, "seed=0,1,2")
+    assert status == 1
+    assert "seed1" in err
+    assert "ZeroDivisionError" in err
+    assert sorted(record["status"] for record in records(tmp_path / "o").values()) == ["failed", "ok", "ok"]
+    (tmp_path / "broken").unlink()
+    status, out, _ = cli(*faulty, "seed=0,1,2")
+    assert (status, (tmp_path / "calls").read_text().split()) == (0, ["0", "1", "2", "1"])
+    assert "2 finished, 1 to do" in out
+
+    (tmp_path / "broken").touch()
+    before = errors(tmp_path / "o")
+    assert cli(*faulty, "seed=0,1,2", "overwrite=true")[0] == 1
+    assert (errors(tmp_path / "o"), len((tmp_path / "calls").read_text().split())) == (before, 7)
+
+
+def test_a_method_that_cannot_serve_is_skipped_with_its_reason(cli, tmp_path):
+    assert cli("method=ls", "dataset=dsprite", "n=40", *QUIET)[0] == 0
+    (record,) = records(tmp_path / "o").values()
+    assert record["status"] == "skipped"
+    assert "images" in record["reason"]
+
+
+def test_another_versions_result_is_kept_and_reported_apart(cli, tmp_path):
+    cli("method=ls", "n=100", *QUIET)
+    (path,) = tmp_path.glob("o/runs/*/result.json")
+    record = json.loads(path.read_text())
+    path.write_text(json.dumps(record | {"versions": {"nmmr": "0.0.1"}}))
+    _, out, _ = cli("-m", "method=ls", "n=100", "seed=0,1", *QUIET)
+    assert "made by nmmr 0.0.1" in out
+    assert out.count("ls nmmr=") == 2
+
+
+def test_a_full_disk_damages_nothing(cli, tmp_path, monkeypatch):
+    cli("method=ls", "n=100", *QUIET)
+    before = records(tmp_path / "o")
+
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("os.fsync", full)
+    status, _, err = cli("-m", "method=ls", "n=100", "seed=0,1", "overwrite=true", *QUIET)
+    assert (status, err.count("No space left"), records(tmp_path / "o")) == (1, 2, before)
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_table_is_known_by_its_content(cli, tmp_path):
+    roles = [
+        "dataset=table",
+        "dataset.treatment=a",
+        "dataset.outcome=y",
+        "dataset.treatment_proxies=[z]",
+        "dataset.outcome_proxies=[w]",
+    ]
+    for name, seed, runs in (("one.csv", 0, 1), ("moved.csv", 0, 1), ("one.csv", 1, 2)):
+        base_table(500, seed).to_csv(tmp_path / name)
+        assert cli(*roles, f"dataset.path={name}", "method=two_sls", *QUIET)[0] == 0
+        assert len(records(tmp_path / "o")) == runs
+    assert all(
+        record["n"] == 500 and 2.5 < record["metrics"]["effect"] < 5 for record in records(tmp_path / "o").values()
+    )
+
+
+def test_a_users_file_cannot_shadow_a_built_in_one(cli, tmp_path, faulty):
+    (tmp_path / "my/method/kpv.yaml").touch()
+    status, _, err = cli(*faulty)
+    assert status == 2
+    assert "built-in" in err
+
+
+def test_interrupted_killed_and_shared_sweeps_do_each_run_once(tmp_path, faulty):
+    (tmp_path / "broken").unlink()
+    arguments = [*faulty, "method.fault=slow", "seed=range(24)"]
+    for stop in (signal.SIGINT, signal.SIGKILL):
+        done, process = len(records(tmp_path / "o")), start(tmp_path, *arguments)
+        while len(records(tmp_path / "o")) < done + 2 and process.poll() is None:
+            time.sleep(0.02)
+        os.killpg(process.pid, stop)
+        err = process.communicate()[1]
+        if stop == signal.SIGINT:
+            assert (process.returncode, "repeat the command" in err, "Traceback" in err) == (130, True, False)
+    finished = {record["seed"] for record in records(tmp_path / "o").values()}
+    (tmp_path / "calls").unlink()
+    pair = [start(tmp_path, *arguments) for _ in range(2)]
+    assert [process.communicate() and process.returncode for process in pair] == [0, 0]
+    assert sorted(map(int, (tmp_path / "calls").read_text().split())) == sorted(set(range(24)) - finished)
+
+
+def test_a_worker_that_dies_loses_only_its_own_run(tmp_path, faulty):
+    process = start(
+        tmp_path, *faulty, "method.fault=die", "seed=range(4)", "launcher=joblib", "hydra.launcher.n_jobs=2"
+    )
+    err = process.communicate()[1]
+    assert (process.returncode, sorted(record["seed"] for record in records(tmp_path / "o").values())) == (1, [0, 2, 3])
+    assert "seed1" in err
+
+
+@pytest.mark.parametrize("launcher", ["joblib", pytest.param("slurm", marks=pytest.mark.slurm)])
+def test_a_launcher_gives_the_numbers_of_a_serial_sweep(cli, tmp_path, launcher):
+    process = start(tmp_path, *SWEEP, f"launcher={launcher}", "out=parallel", "pack.min_jobs=2")
+    assert cli(*SWEEP, "out=serial")[0] == 0
+    err = process.communicate()[1]
+    assert process.returncode == 0, err
+    assert len(errors(tmp_path / "serial")) == 4
+    assert errors(tmp_path / "parallel") == pytest.approx(errors(tmp_path / "serial"), rel=1e-9)
+    assert len(list(tmp_path.glob("parallel/hydra/*/pack-*"))) == 2
+
+
+def test_help_and_a_typo_import_nothing_heavy():
+    code = (
+        "import sys; from nmmr.cli.main import main; main(['method=x']); "
+        "main(['fit', '--x']); print('torch' in sys.modules, 'pandas' in sys.modules)"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT).stdout == "False False\n"
+    )
