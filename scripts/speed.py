@@ -2,13 +2,13 @@
 
 import argparse
 import multiprocessing
-import resource
 import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -69,7 +69,8 @@ def _analyse(design: str, n: int) -> str:
 
 
 def _with_memory(work: Callable[[], str]) -> str:
-    return f"{work()}, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024**2:.2f} GB"
+    figures, status = work(), Path("/proc/self/status").read_text()  # Linux
+    return f"{figures}, peak {int(status.split('VmHWM:')[1].split()[0]) / 1024**2:.2f} GB"
 
 
 def isolated(work: Callable[[], str]) -> None:

@@ -66,7 +66,7 @@ def test_the_doubly_robust_curve_agrees_with_its_effect():
     effect = result.effect(1, 0)
     assert "Doubly robust" in result.summary()
     assert effect.estimate == pytest.approx(np.diff(result.curve([0, 1]).estimate)[0])
-    assert effect.lower < 2 < effect.upper < effect.lower + 1.5
+    assert abs(effect.estimate - 2) < 3 * effect.se < 0.6
 
 
 def test_bands_cover_and_are_not_vacuous():

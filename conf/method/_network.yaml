@@ -2,7 +2,7 @@
 width: 128
 training:
   steps: 300
-  learning_rate: 0.02
+  learning_rate: 0.03
   weight_decay: 0.0
   batch_size: 2048
 images:

@@ -8,6 +8,7 @@ from typing import Any
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, InstantiationException
 from hydra.types import RunMode
@@ -41,7 +42,7 @@ class Composer:
         if user_folder:
             if not user_folder.is_dir():
                 raise DataError(f"--config-dir {user_folder} is not a folder.")
-            search_path.append("user", f"file://{user_folder.resolve()}")
+            search_path.prepend("user", f"file://{user_folder.resolve()}", SearchPathQuery(provider="schema"))
             for group, known in self.options.items():
                 if clashes := sorted(set(known) & set(options(group, user_folder))):
                     raise DataError(

@@ -53,7 +53,7 @@ class Posterior:
         kept = values > 1e-4 * self.noise
         values, vectors = values[kept], vectors[:, kept]
         basis = self.prior.sqrt()[:, None] * (scaled.T @ vectors) / (values * (values + self.noise)).sqrt()
-        diagonal = data.moments(data.pilot).square().sum(1) * data.n / len(data.pilot)
+        diagonal = data.moments(data.pilot).square().sum(1) * data.dependence * data.n / len(data.pilot)
         features = data.pilot_design @ basis
         spurious, rotation = torch.linalg.eigh((features * diagonal[:, None]).T @ features)
         return basis @ rotation, 1 - spurious, diagonal
@@ -95,7 +95,7 @@ def maximise_evidence(data: Projection, rounds: int = 24) -> Posterior:
         dual = inverse @ data.outcome
         if step % 4 == 0:
             residual = data.residual(variances.repeat_interleave(sizes) * (dual @ data.design))
-            noise = (data.pilot_weights * residual.square()).mean().clamp(min=1e-6)
+            noise = data.dependence * (data.pilot_weights * residual.square()).mean().clamp(min=1e-6)
         signal = variances * (grams @ dual @ dual) + CONVICTION
         freedom = variances * (grams.flatten(1) @ inverse.flatten() + CONVICTION / TYPICAL_PRIOR)
         variances[1:] = (variances * signal / freedom).clamp(1e-9, 1e3)[1:]

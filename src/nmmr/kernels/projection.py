@@ -27,9 +27,19 @@ class Projection:
     pilot: Sample
     pilot_design: Tensor
     pilot_weights: Tensor
+    dependence: float = 1.0
+    """How many times the variance of the moments exceeds that for independent rows."""
 
     def residual(self, coefficients: Tensor) -> Tensor:
         return self.pilot.outcome - self.pilot_design @ coefficients
+
+    def design_effect(self, coefficients: Tensor) -> float:
+        """Estimate `dependence` for the pilot, from its clusters."""
+        if self.pilot.clusters is None:
+            return 1.0
+        scores = self.moments(self.pilot) * self.residual(coefficients)[:, None]
+        sums = scores.new_zeros(int(self.pilot.clusters.max()) + 1, scores.shape[1])
+        return max(1.0, float(sums.index_add_(0, self.pilot.clusters, scores).square().sum() / scores.square().sum()))
 
     def select(self, blocks: Sequence[int]) -> "Projection":
         columns = torch.arange(sum(self.sizes), device=self.design.device).split(self.sizes)

@@ -4,6 +4,7 @@ It is the anchor of NMMR, the treatment bridge, and the yardstick behind every f
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -41,7 +42,9 @@ def fit_kernels(sample: Sample, weights: Tensor) -> tuple[list[Block], Posterior
     efficient = precision(moments(pilot), first.projection.residual(first.coefficients))
     design = first.projection.pilot_design
     second = project(sample, pilot, blocks, moments, ridge=MOMENT_RIDGE, precision=efficient, pilot_design=design)
-    return blocks, maximise_evidence(second)
+    # Clusters are thinner in the pilot than in the sample, and the excess variance grows with their size.
+    excess = (first.projection.design_effect(first.coefficients) - 1) * len(sample) / len(pilot)
+    return blocks, maximise_evidence(replace(second, dependence=1 + excess))
 
 
 def pilot_weights(sample: Sample) -> Tensor:

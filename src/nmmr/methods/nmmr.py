@@ -8,7 +8,7 @@ moments leave open, and bounds the U loss below.
 from itertools import repeat
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from nmmr.data.sample import Sample
@@ -21,7 +21,7 @@ from nmmr.methods.kernel_bridge import fit_kernels, pilot_weights
 from nmmr.methods.moment_network import Batch, MomentNetwork
 from nmmr.methods.training import Schedule, train
 from nmmr.methods.training_rows import training_rows
-from nmmr.networks.mlp import TabularNetwork
+from nmmr.networks.tabular import TabularNetwork
 from nmmr.settings import settings
 
 
@@ -43,6 +43,7 @@ class NMMR(Method):
     statistic: Statistic
     width: PositiveInt
     anchor: NonNegativeFloat
+    damping: PositiveFloat
     training: Schedule
     images: ImageSettings
 
@@ -67,7 +68,16 @@ class NMMR(Method):
         network = tabular_network(sample, weights, self.width)
         batch = Batch((rows.regressors.float(),), rows.outcome.float(), kernel, n)
         guard = lambda loss, prediction: loss + pull @ (prediction - target).square()
-        history = train(MomentNetwork(network, repeat(batch), self.statistic, self.training, guard), sample.device)
+        learner = MomentNetwork(network, repeat(batch), self.statistic, self.training, guard)
+        history = train(learner, sample.device)
         if history[-1][1] > max(history[0][1], 0.5):
             raise FitError("Training diverged: the loss ended above its start. Lower the learning rate.")
+
+        # The objective is quadratic in the last layer, so one damped Newton step finishes it.
+        with torch.enable_grad():
+            (gradient,) = torch.autograd.grad(learner.loss(), network.head)
+        last = network.features(*batch.inputs).detach().double()
+        projected = features.T @ last / n
+        curvature = projected.T @ projected + (last.T * pull) @ last + self.damping * torch.eye(last.shape[1]).to(last)
+        network.head.data -= torch.linalg.solve(2 * curvature, gradient.double()).float()
         return network_bridge(network, history)
