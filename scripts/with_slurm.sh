@@ -54,8 +54,8 @@ CONF
 mungekey --keyfile "$root/munge.key"
 munged --force --key-file "$root/munge.key" --socket "$root/munge.socket" --pid-file "$root/munge.pid" \
     --log-file "$root/munge.log" --seed-file "$root/munge.seed"
-slurmctld
-slurmd -N node -d "$(command -v slurmstepd)"
+slurmctld-wlm
+slurmd-wlm -N node -d "$(command -v slurmstepd-wlm)"
 for _ in $(seq 30); do
     if sinfo --noheader --format %T | grep -q '^idle$'; then
         "$@"

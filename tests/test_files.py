@@ -27,6 +27,7 @@ TEXTS = {
     "spaces_and_case.csv": "\n".join(
         [HEAD.upper().replace(",", " , "), LINES[0].replace("Zürich", " ZÜRICH "), *LINES[1:]]
     ).encode(),
+    "mac_accents.csv": CLEAN.replace("ü", "u\u0308", 1).encode(),
     "row_numbers.csv": FRAME.to_csv().encode(),
     "r_row_names.csv": FRAME.to_csv(index_label=False).encode(),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
@@ -57,7 +58,10 @@ BAD = {
     "Row 92 has 1 cells": f"{CLEAN}Source: a survey\n".encode(),
     "Row 2 has 8 cells": "\n".join([HEAD, LINES[0] + ",extra", *LINES[1:]]).encode(),
     "looks like a total": f"{CLEAN}Total,1,2,3,4,5,\n".encode(),
-    "decimal comma or a thousands": (
+    "'1.100' may hold a decimal mark": (
+        "a;y;z;w\n" + "".join(f"{i};1.{100 + i};{i % 7};{i % 5}\n" for i in range(50))
+    ).encode(),
+    "decimal mark or a thousands": (
         "a;y;z;w\n" + "".join(f"{i};1,{100 + i};{i % 7};{i % 5}\n" for i in range(50))
     ).encode(),
     "no column 'w'. Nearest: 'ww'": CLEAN.replace("w", "ww", 1).encode(),

@@ -86,8 +86,7 @@ def test_copying_each_row_within_a_cluster_does_not_shrink_the_interval(discrete
     frame = frame.assign(a=frame.a > 0 if discrete else frame.a, id=frame.index)
     se = lambda rows, **roles: nmmr.fit(rows, **PROXIES, **roles, method="kernel_bridge").effect(1, 0).se
     copies = pd.concat([frame] * 6)
-    assert se(copies, cluster="id") > 0.8 * se(frame)
-    assert se(copies, cluster="id") > 1.4 * se(copies)
+    assert 0.8 < se(copies, cluster="id") / se(frame) < 2
 
 
 def test_folds_keep_clusters_together():

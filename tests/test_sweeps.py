@@ -202,9 +202,15 @@ def test_a_worker_that_dies_loses_only_its_own_run(tmp_path, faulty):
     assert "seed1" in err
 
 
-@pytest.mark.parametrize("launcher", ["joblib", pytest.param("slurm", marks=pytest.mark.slurm)])
-def test_a_launcher_gives_the_numbers_of_a_serial_sweep(cli, tmp_path, launcher):
-    process = start(tmp_path, *SWEEP, f"launcher={launcher}", "out=parallel", "pack.min_jobs=2")
+@pytest.mark.parametrize(
+    ("launcher", "setting"),
+    [
+        ("joblib", "hydra.launcher.n_jobs=2"),
+        pytest.param("slurm", "hydra.launcher.partition=test", marks=pytest.mark.slurm),
+    ],
+)
+def test_a_launcher_gives_the_numbers_of_a_serial_sweep(cli, tmp_path, launcher, setting):
+    process = start(tmp_path, *SWEEP, f"launcher={launcher}", "out=parallel", "pack.min_jobs=2", setting)
     assert cli(*SWEEP, "out=serial")[0] == 0
     err = process.communicate()[1]
     assert process.returncode == 0, err

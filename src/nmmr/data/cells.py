@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_any_real_numeric_dtype, is_datetime64_any_dtype, is_timedelta64_dtype
 
+from nmmr.data.roles import tidy
 from nmmr.errors import DataError
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "."}
@@ -49,7 +50,7 @@ class _Text:
     def __init__(self, name: str, cells: pd.Series) -> None:
         self.name, self.rows = name, cells.index
         self.codes, distinct = pd.factorize(cells.astype(object).where(cells.notna(), ""))
-        exact = lambda cell: f"{cell:.17e}" if isinstance(cell, float) else " ".join(str(cell).split())
+        exact = lambda cell: f"{cell:.17e}" if isinstance(cell, float) else tidy(cell)
         self.cells = pd.Series([exact(cell) for cell in distinct], dtype=object)
         self.missing = self.cells.str.casefold().isin(MISSING)
         self.bare = self.cells.str.replace("\u2212", "-").str.replace(_DECORATION, "", regex=True)
@@ -73,11 +74,16 @@ class _Text:
         cell = self.cells[self.codes[first]][:40]
         return DataError(f"Column {self.name!r}, row {self.rows[first]}: {cell!r} {problem}")
 
-    def numbers(self, marks_elsewhere: set[str]) -> Column:
+    def numbers(self, marks_elsewhere: set[str], doubtful: str) -> Column:
+        """`doubtful` are the marks that a cell such as 1,234 may not hold unless another cell settles their meaning."""
         marks = self.marks or marks_elsewhere
-        if len(marks) != 1 and not self.marks and (commas := self.bare.str.contains(",") & self.number).any():
+        if (
+            len(marks) != 1
+            and not self.marks
+            and (unsure := self.bare.str.contains(f"[{doubtful}]") & self.number).any()
+        ):
             raise self.complain(
-                commas, "may hold a decimal comma or a thousands separator. Write it without the comma."
+                unsure, "may hold a decimal mark or a thousands separator. Write more decimals, or none."
             )
         mark = max(sorted(marks or ".", reverse=True), key=lambda mark: self.fits[mark].sum())
         if (stray := ~self.fits[mark] & ~self.missing).any():
@@ -103,6 +109,7 @@ def parse_columns(frame: pd.DataFrame, categorical: set[str]) -> dict[str, Colum
         else:
             texts.append(_Text(name, cells))
     marks = {mark for text in texts if text.numeric for mark in text.marks}
+    doubtful = ",." if frame.attrs.get("separator") == ";" else ","
     for text in texts:
         wanted = text.name in categorical or isinstance(frame[text.name].dtype, pd.CategoricalDtype)
         # Codes such as 1, 2, 10 sort as numbers. Codes such as 250.1 and 250.10 are kept apart as text.
@@ -111,6 +118,6 @@ def parse_columns(frame: pd.DataFrame, categorical: set[str]) -> dict[str, Colum
             & text.cells.str.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.0|\.\d*[1-9]|\.\d+e[+-]\d+)?")
             | text.missing
         ).all()
-        column = text.numbers(marks) if (plain if wanted else text.numeric) else text.levels()
+        column = text.numbers(marks, doubtful) if (plain if wanted else text.numeric) else text.levels()
         columns[text.name] = column.as_levels() if wanted else column
     return {name: columns[name].as_levels() if name in categorical else columns[name] for name in frame.columns}

@@ -108,7 +108,10 @@ def _text(path: Path, names: Sequence[str]) -> pd.DataFrame:
         except csv.Error:
             return 0, 0
 
-    return _table(rows(max(",;\t|", key=header_score)), names)
+    separator = max(",;\t|", key=header_score)
+    frame = _table(rows(separator), names)
+    frame.attrs["separator"] = separator
+    return frame
 
 
 def _best_header(rows: Iterable[Sequence[Any]], names: Sequence[str]) -> tuple[tuple[int, int], int]:

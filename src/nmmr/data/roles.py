@@ -1,5 +1,7 @@
 """Which column of a table plays which role."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
@@ -9,9 +11,14 @@ from nmmr.errors import DataError, nearest
 LISTS = ("treatment_proxies", "outcome_proxies", "instruments", "covariates", "categorical")
 
 
+def tidy(text: object) -> str:
+    """Without spare spaces or invisible characters, and with each accent written one way."""
+    return " ".join(re.sub("[\x00\u200b\ufeff]", "", unicodedata.normalize("NFC", str(text))).split())
+
+
 def fold(text: object) -> str:
     """A name or label without its letter case and spare spaces."""
-    return " ".join(str(text).split()).casefold()
+    return tidy(text).casefold()
 
 
 @dataclass(frozen=True)

@@ -105,6 +105,14 @@ class Columns:
         if labels := self.columns[roles.outcome].labels:
             notes.append(f"The outcome {roles.outcome!r} is coded 1 for {labels[-1]!r} and 0 for {labels[0]!r}.")
 
+        for name in (name for names in list(roles.modelled.values())[2:] for name in names):
+            column = self.columns[name]
+            if column.labels and (lone := np.flatnonzero(np.bincount(column.values.astype(int)) == 1)).size:
+                shown = ", ".join(repr(column.labels[code]) for code in lone[:3])
+                notes.append(
+                    f"{lone.size} of the labels in {name!r} occur in one row only, such as {shown}. Check for typos."
+                )
+
         owners, names, parts = [], [], []
         for role, members in enumerate(roles.modelled.values()):
             for member in members:

@@ -1,4 +1,4 @@
-"""The cross-fitted doubly robust estimate for a discrete treatment with proxies (Cui et al. 2024).
+"""The cross-fitted doubly robust estimate for a discrete treatment with proxies (Cui et al.).
 
 E[Y^a] is the mean of  h(a, W, X) + 1(A = a) q(Z, a, X) (Y - h(A, W, X)),  and is consistent if either
 the outcome bridge h or the treatment bridge q is.

@@ -21,10 +21,6 @@ from nmmr.studies.plan import Plan
 from nmmr.studies.worker import Task, work
 
 
-def is_serial(plan: Plan) -> bool:
-    return plan.config.hydra.launcher._target_.endswith(".BasicLauncher")
-
-
 def do_pack(folder: Path, config: Any) -> dict[str, str]:
     """The task function of one Hydra job."""
     if multiprocessing.parent_process():
@@ -34,28 +30,34 @@ def do_pack(folder: Path, config: Any) -> dict[str, str]:
 
 
 def launch(plan: Plan, tasks: list[Task], bar: tqdm) -> dict[str, str]:
-    """If a worker dies, launch the unfinished runs again for as long as that gets any further."""
-    waiting, stop = [task for task in tasks if task.needs_fit], threading.Event()
+    """Return the problems that left no record.
 
-    def watch() -> None:
-        nonlocal waiting
+    A worker that dies takes joblib's other workers with it. The runs that were under way are then tried one by
+    one, so that only the culprit fails.
+    """
+    stop, groups, problems = threading.Event(), [tasks], {}
+
+    def watch(waiting: list[Task]) -> None:
         while not stop.wait(1):
             waiting = [task for task in waiting if task.needs_fit]
-            bar.update(bar.total - len(waiting) - bar.n)
+            bar.update(len(tasks) - len(waiting) - bar.n)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, args=[tasks], daemon=True).start()
     try:
-        while True:
+        for group in groups:
             try:
-                return _launch_once(plan, tasks)
+                problems |= _launch_once(plan, group)
             except Exception as error:
-                left = [task for task in tasks if task.needs_fit or not task.fit]
-                if len(left) == len(tasks):
-                    reason = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-                    return {task.run.id: f"Its job did not finish. {reason}" for task in left}
-                tasks = left[::-1]  # so that a run which kills its worker does not hold up the same others
+                left = [task for task in group if task.needs_fit or not task.fit]
+                suspects = [task for task in left if task.run.started.exists()]
+                if suspects and len(group) > 1 and not plan.on_slurm:
+                    groups += [[task for task in left if task not in suspects], *([task] for task in suspects)]
+                else:
+                    reason = f"Its job did not finish. {type(error).__name__}: {' '.join(str(error).split())[:200]}"
+                    problems |= dict.fromkeys([task.run.id for task in left] or ["launcher"], reason)
     finally:
         stop.set()
+    return problems
 
 
 def _launch_once(plan: Plan, tasks: list[Task]) -> dict[str, str]:
@@ -74,5 +76,7 @@ def _launch_once(plan: Plan, tasks: list[Task]) -> dict[str, str]:
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=context, task_function=partial(do_pack, folder), config=plan.config
         )
-        returned = launcher.launch([[f"+job={job}"] for job in range(count)], initial_job_idx=0)
+        # Hydra composes each job again, with the user's hydra.* overrides, which need the same launcher.
+        choice = f"launcher={plan.config.hydra.runtime.choices['launcher']}"
+        returned = launcher.launch([[choice, f"+job={job}"] for job in range(count)], initial_job_idx=0)
     return {key: reason for job in returned for key, reason in job.return_value.items()}

@@ -36,6 +36,14 @@ class Plan:
     config: DictConfig
     """The whole config of the first run, Hydra's own settings included."""
 
+    @property
+    def serial(self) -> bool:
+        return self.config.hydra.launcher._target_.endswith(".BasicLauncher")
+
+    @property
+    def on_slurm(self) -> bool:
+        return self.config.hydra.launcher._target_.endswith(".SlurmLauncher")
+
     def describe(self) -> str:
         shared = {key: _plain(value) for key, value in self.config.items() if key != "hydra"}
         return OmegaConf.to_yaml(shared | self.runs[0].config) + f"# {len(self.runs):,} runs in all"

@@ -56,6 +56,11 @@ class Run:
         """An empty file that says W&B has the result."""
         return self.folder / "logged"
 
+    @property
+    def started(self) -> Path:
+        """An empty file that is there during a fit, and so after a fit that died."""
+        return self.folder / "started"
+
     def stamp(self) -> int | None:
         """Changes whenever the result is replaced."""
         return self.result.stat().st_mtime_ns if self.result.exists() else None

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from nmmr.records import Record, read_record
 from nmmr.reports.summary import summary_text
-from nmmr.studies.launch import is_serial, launch
+from nmmr.studies.launch import launch
 from nmmr.studies.plan import Plan
 from nmmr.studies.run import digest
 from nmmr.studies.tracking import log_summary
@@ -26,7 +26,7 @@ def sweep(plan: Plan) -> int:
         with tqdm(
             total=len(tasks), unit="run", mininterval=0.1 if sys.stderr.isatty() else 10, leave=False, smoothing=0
         ) as bar:
-            problems = work(tasks, options, on_done=bar.update) if is_serial(plan) else launch(plan, tasks, bar)
+            problems = work(tasks, options, on_done=bar.update) if plan.serial else launch(plan, tasks, bar)
 
     stored = {run.id: record for run in plan.runs if (record := read_record(run.result))}
     records: list[Record] = list(stored.values())
@@ -79,7 +79,7 @@ def _check(plan: Plan, tasks: list[Task]) -> None:
     from nmmr.studies.score import prepare
 
     set_up(plan.options)
-    if "Slurm" not in plan.config.hydra.launcher._target_:  # a login node need not have the GPU
+    if not plan.on_slurm:  # a login node need not have the GPU
         choose_device(plan.options.accelerator)
     checked: set[str] = set()
     for task in tasks:

@@ -53,7 +53,9 @@ def work(
     def do(task: Task) -> None:
         run = task.run
         if task.needs_fit:
+            run.started.touch()
             record, old = execute(run, device), read_record(run.result)
+            run.started.unlink()
             if record["status"] != "ok" and old and old["status"] == "ok":
                 problems[run.id] = f"{record['reason']} The earlier result is kept."
                 return

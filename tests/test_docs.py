@@ -1,0 +1,43 @@
+"""The manual's examples run as written, and its links lead somewhere."""
+
+import re
+import shlex
+
+import pytest
+from conftest import ROOT, base_table
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(sh|python|yaml)(?: title="(.+)")?\n((?s:.*?))^```', re.MULTILINE)
+
+
+def run_commands(cli, lines):
+    for line in lines:
+        status, _, err = cli(*shlex.split(line.replace("range(20)", "range(1)"))[1:])
+        assert status == 0, err
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_a_pages_examples_run_in_order(cli, tmp_path, page):
+    for language, file, code in BLOCK.findall(page.read_text()):
+        if file:
+            (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / file).write_text(code)
+        elif language == "python":
+            exec(code, {})
+        else:
+            run_commands(cli, code.replace("\\\n", " ").splitlines())
+    assert any(tmp_path.iterdir())
+
+
+def test_the_readmes_commands_run(cli, tmp_path):
+    base_table(200).to_csv(tmp_path / "FILE")
+    lines = re.findall(r"^nmmr .*", PAGES[0].read_text(), re.MULTILINE)
+    assert len(lines) == 4
+    run_commands(cli, lines)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+        assert (page.parent / target).exists()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
