@@ -42,6 +42,7 @@ STUDY = $(if $(filter file,$(origin OUT)),outputs/$@,$(OUT))
 
 speed: $(READY) ## Measure time and memory
 	$(BIN)/python scripts/speed.py
+	$(BIN)/python scripts/sweep_benchmark.py
 
 coverage: $(READY) ## Measure how often the intervals cover the truth
 	$(BIN)/python scripts/coverage_study.py

@@ -70,7 +70,8 @@ def _launch_once(plan: Plan, tasks: list[Task]) -> dict[str, str]:
     folder = Path(mkdtemp(prefix="launch-", dir=options.out / "hydra"))
     os.environ["NMMR_LAUNCH_DIR"] = str(folder)
     for job in range(count):
-        (folder / f"pack-{job}.pickle").write_bytes(pickle.dumps((tasks[job::count], options)))
+        pack = tasks[job * len(tasks) // count : (job + 1) * len(tasks) // count]
+        (folder / f"pack-{job}.pickle").write_bytes(pickle.dumps((pack, options)))
     context = HydraContext(config_loader=plan.composer.loader, callbacks=Callbacks(plan.config))
     with warnings.catch_warnings(action="ignore"):
         launcher = Plugins.instance().instantiate_launcher(

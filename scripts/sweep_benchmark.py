@@ -1,0 +1,93 @@
+"""What a sweep costs, and what it survives. Run it on an idle Linux machine."""
+
+import argparse
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+os.environ["WANDB_ERROR_REPORTING"] = "false"
+
+
+def start(out: Path, *overrides: str) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-m", "nmmr", "-m", f"out={out}", *overrides]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
+
+
+def seconds(out: Path, *overrides: str) -> float:
+    began = time.perf_counter()
+    if start(out, *overrides).wait():
+        raise SystemExit(f"The sweep failed: {' '.join(overrides)}")
+    return time.perf_counter() - began
+
+
+def results(out: Path) -> dict[str, bytes]:
+    return {path.parent.name: path.read_bytes() for path in out.glob("runs/*/result.json")}
+
+
+def footprint(pid: int) -> tuple[int, int]:
+    """Megabytes and open files of a process and its children, W&B's service among them."""
+    process = Path(f"/proc/{pid}")
+    children = [int(child) for path in process.glob("task/*/children") for child in path.read_text().split()]
+    own = (
+        int((process / "status").read_text().split("VmRSS:")[1].split()[0]) // 1024,
+        len(list((process / "fd").iterdir())),
+    )
+    memory, files = zip(own, *map(footprint, children), strict=True)
+    return sum(memory), sum(files)
+
+
+def long(folder: Path) -> None:
+    """1,000 trivial runs with W&B offline, and the same command again."""
+    sweep = "method=two_sls", "dataset=binary", "n=100", "seed=range(1000)"
+    began, process = time.perf_counter(), start(folder, *sweep)
+    for done in (100, 500, 950):
+        while len(list(folder.glob("runs/*"))) < done and process.poll() is None:
+            time.sleep(0.5)
+        print("after {} runs: {} MB, {} open files".format(done, *footprint(process.pid)))
+    process.wait()
+    print(f"{(time.perf_counter() - began) / 1000:.2f} s a run in all; repeated in {seconds(folder, *sweep):.1f} s")
+
+
+def kills(folder: Path) -> None:
+    """200 runs, killed ten times at random moments, against an undisturbed sweep."""
+    sweep = "method=kernel_bridge,two_sls", "dataset=binary", "n=200", "seed=range(100)"
+    calm, killed, seen, chance = folder / "calm", folder / "killed", {}, random.Random(0)
+    seconds(calm, *sweep, "wandb.mode=disabled")
+    for _ in range(10):
+        process, goal = start(killed, *sweep), len(seen) + chance.randint(1, 18)
+        while len(results(killed)) < goal and process.poll() is None:
+            time.sleep(0.1)
+        time.sleep(chance.uniform(0, 0.3))
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        seen = results(killed) | seen
+    seconds(killed, *sweep)
+    curves = lambda out: {key: json.loads(content)["curve"] for key, content in results(out).items()}
+    print(f"same numbers: {curves(calm) == curves(killed)}; no run redone: {seen.items() <= results(killed).items()}")
+    print(f"{len(results(killed))} results, {len(list(killed.glob('wandb/offline-run-*')))} W&B runs with the summary")
+
+
+def workers(folder: Path) -> None:
+    """Two joblib workers against one process, on 160 default fits, start-up included."""
+    sweep = "method=nmmr_v", "seed=range(160)", "wandb.mode=disabled"
+    one, two = (
+        seconds(folder / "one", *sweep),
+        seconds(folder / "two", *sweep, "launcher=joblib", "hydra.launcher.n_jobs=2"),
+    )
+    print(f"one {one:.0f} s, two {two:.0f} s: {one / two:.2f} times the throughput")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (long, kills, workers)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}")
+    for name in parser.parse_args().parts or parts:
+        print(parts[name].__doc__, flush=True)
+        with TemporaryDirectory() as scratch:
+            parts[name](Path(scratch))
