@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from nmmr.benchmarks.demand import season
-from nmmr.benchmarks.hearts import grid_images, render_hearts
+from nmmr.benchmarks.dsprite_renderer import grid_images, render_hearts
 from nmmr.configs import named, options
 
 

@@ -121,3 +121,27 @@ def test_out_never_overwrites_a_users_file(cli, tmp_path):
     status, _, err = cli("fit", "curve.csv", *OPTIONS, "--out", ".")
     assert (status, (tmp_path / "curve.csv").read_text()) == (2, CLEAN)
     assert "overwrite" in err
+
+
+def test_out_replaces_only_an_earlier_fit(cli, tmp_path):
+    (tmp_path / "t.csv").write_text(CLEAN)
+    command = "fit", "t.csv", *OPTIONS, "--method", "ls", "--out", "o"
+    assert [cli(*command)[0], cli(*command)[0]] == [0, 0]
+    (tmp_path / "o/fit.json").write_text('{"my": "notes"}')
+    assert (cli(*command)[0], (tmp_path / "o/fit.json").read_text()) == (2, '{"my": "notes"}')
+
+
+def test_stata_codes_keep_their_meaning(tmp_path):
+    frame = base_table(300).assign(a=lambda t: (t.a > 0).astype(int), w=lambda t: t.w.round().clip(-2, 2).astype(int))
+    labels = {"a": {0: "placebo", 1: "drug"}, "w": {-2: "lowest", 2: "highest"}}
+    frame.to_stata(tmp_path / "t.dta", value_labels=labels)
+    found, expected = (
+        nmmr.fit(source, **PROXIES, method="two_sls").effect(1, 0) for source in (tmp_path / "t.dta", frame)
+    )
+    assert (found.treated, found.estimate) == ("drug", pytest.approx(expected.estimate))
+
+
+def test_a_workbooks_numbers_do_not_settle_a_typed_comma(tmp_path):
+    FRAME.assign(y=FRAME.y.astype(object).where(FRAME.index > 0, "2,125")).to_excel(tmp_path / "t.xlsx")
+    with pytest.raises(nmmr.DataError, match="decimal mark"):
+        effect(tmp_path / "t.xlsx")

@@ -88,6 +88,8 @@ def test_an_experiment_has_20_replicates_and_can_be_overridden(name, cells):
         ("wandb.mode=on", "wandb.mode"),
         ("out=a,b", "one value"),
         ("dataset=table", "dataset.path"),
+        ("+z_noise=2", "no setting"),
+        ("datset=kink", "Nearest: 'dataset'"),
         ("nonsense", "key=value"),
     ],
 )

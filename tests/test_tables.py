@@ -85,6 +85,8 @@ REFUSED = {
     ),
     "2 columns are named 'z'": (lambda t: t.rename(columns={"x": "z"}), {}),
     "Only 1 rows have 'ys'": (lambda t: t.assign(a=["ys", *np.where(t.a > 0, "yes", "no")[1:]]), {}),
+    "Row 2000 looks like a total": (lambda t: pd.concat([t, t.sum().to_frame().T], ignore_index=True), {}),
+    "number with a unit": (lambda t: t.assign(x=[f"{70 + 9 * x:.0f} kg" for x in t.x]), {"covariates": ["x"]}),
     "dates": (lambda t: t.assign(x=pd.Timestamp("2020-01-01")), {"covariates": ["x"]}),
     "2 clusters": (lambda t: t.assign(x=t.x > 0), {"cluster": "x"}),
     "limit for groups": (lambda t: t, {"by": "x"}),
@@ -161,3 +163,28 @@ def test_the_same_seed_gives_the_same_numbers_and_the_frame_is_untouched():
     first, again, other = (fit(frame, "nmmr_u", seed=seed).to_dict() for seed in (3, 3, 4))
     assert first == again != other
     assert frame.equals(base_table(300))
+
+
+@pytest.mark.parametrize("method", ["nmmr_v", "kernel_bridge"])
+def test_a_heavily_skewed_treatment_keeps_its_effect(base, method):
+    effect = fit(base.assign(a=np.exp(2 * base.a)), method).effect(np.exp(2), np.exp(-2))
+    assert effect.estimate == pytest.approx(4, abs=0.9)
+    assert effect.lower < 4 < effect.upper
+
+
+def test_one_wild_cell_is_named_and_leaves_the_default_fit_standing(base):
+    result = fit(base.assign(a=base.a.where(base.index > 0, 9999)), "nmmr_v")
+    assert said(result, "largest value of 'a'")
+    assert result.effect(1, -1).estimate == pytest.approx(4, abs=0.9)
+
+
+def test_few_events_or_clusters_in_an_arm_are_flagged(base):
+    frame = base.assign(site=base.index % 40, a=base.index % 40 < 2, y=base.y > 11)
+    result = fit(frame, cluster="site")
+    assert said(result, "2 clusters in one arm")
+    assert said(result, "rarer outcome in one arm")
+
+
+def test_naming_one_arm_compares_it_with_the_other(base):
+    result = fit(base.assign(a=np.where(base.a > 0, "drug", "placebo")))
+    assert result.effect("drug") == result.effect(control="placebo") == result.effect("drug", "placebo")

@@ -52,10 +52,12 @@ class Result:
 
     def effect(self, treated: Any = None, control: Any = None, group: Any = None) -> Effect:
         """The curve at `treated` less the curve at `control`. The defaults are the summary's first contrast."""
-        first = self.findings.contrasts[0]
-        return self.findings.analysis(group).curve.effect(
-            first[0] if treated is None else treated, first[1] if control is None else control
-        )
+        curve, (usual_treated, usual_control) = self.findings.analysis(group).curve, self.findings.contrasts[0]
+        if treated is None:
+            treated = usual_control if control is not None and curve.value(control) == usual_treated else usual_treated
+        if control is None:
+            control = usual_treated if curve.value(treated) == usual_control else usual_control
+        return curve.effect(treated, control)
 
     def summary(self) -> str:
         return summary(self.findings)
@@ -76,14 +78,18 @@ class Result:
         return {"effects": effects, "curve": curve, "rows_used": self.rows_used, "warnings": self.warnings}
 
     def save(self, path: str | Path) -> None:
-        """Write one JSON file, which `nmmr.load` opens."""
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(Path(path), json.dumps(asdict(self.findings), allow_nan=False))
+        """Write one JSON file, which `nmmr.load` opens. In an existing folder, it is fit.json."""
+        _file(path).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(_file(path), json.dumps(asdict(self.findings), allow_nan=False))
+
+
+def _file(path: str | Path) -> Path:
+    return Path(path) / "fit.json" if Path(path).is_dir() else Path(path)
 
 
 def load(path: str | Path) -> Result:
     """Open a file from `Result.save`, or a folder from `nmmr fit --out`."""
-    path = Path(path) / "fit.json" if Path(path).is_dir() else Path(path)
+    path = _file(path)
     try:
         content = json.loads(path.read_bytes())
         if content["format"] == 1:

@@ -66,6 +66,9 @@ class Composer:
         try:
             return self.loader.load_configuration("config", list(overrides), RunMode.RUN, from_shell=False)
         except (HydraException, OmegaConfBaseException, YAMLError) as error:
+            if unknown := re.match(r"Could not override '([^']+)'\.\s+To append", str(error)):
+                chosen = ", ".join(line for line in overrides if line.split("=")[0] in GROUPS) or "the defaults"
+                raise DataError(f"There is no setting {unknown[1]} under {chosen}. Add --cfg to list them.") from error
             raise DataError(" ".join(str(error).split("Config search path")[0].split())) from error
 
 

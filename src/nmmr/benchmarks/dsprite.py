@@ -9,7 +9,7 @@ from numpy.random import Generator
 from pydantic import FilePath
 
 from nmmr.benchmarks.base import TEST_SEED, Benchmark, Target
-from nmmr.benchmarks.hearts import SIDE, grid_images, render_hearts
+from nmmr.benchmarks.dsprite_renderer import SIDE, grid_images, render_hearts
 from nmmr.data.sample import Sample
 from nmmr.errors import DataError
 from nmmr.settings import settings

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import numpy as np
 import torch
 from numpy.random import Generator
 from pydantic import FilePath
@@ -48,5 +49,10 @@ class UserTable(Benchmark):
         sample, arms = self.table.sample, self.table.arms
         if arms:
             return Target(sample, arms.codes, None, labels=arms.labels, contrast=(1, 0))
-        twentieths = sample.treatment.quantile(torch.arange(1, 20, dtype=torch.float64) / 20, dim=0)
-        return Target(sample, twentieths, None, contrast=(14, 4))
+        low, high = self.table.quartiles()
+        grid = sorted(
+            {low, high, *np.quantile(sample.treatment.numpy(), [0.05, 0.15, 0.4, 0.5, 0.6, 0.85, 0.95]).tolist()}
+        )
+        return Target(
+            sample, sample.outcome.new_tensor(grid)[:, None], None, contrast=(grid.index(high), grid.index(low))
+        )

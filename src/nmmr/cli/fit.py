@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import SUPPRESS
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -45,6 +46,18 @@ def parser() -> Parser:
     return parser
 
 
+def refuse_overwriting(out: Path, file: Path) -> None:
+    """An earlier fit's files are replaced. Anything else under those names is the user's own."""
+    from nmmr.api import load
+
+    existing = [out / name for name in WRITTEN if (out / name).exists()]
+    with suppress(DataError):
+        load(out)
+        existing = [path for path in existing if path.resolve() == file.resolve()]
+    if existing:
+        raise DataError(f"Writing to {out} would overwrite {existing[0].name}. Choose another --out.")
+
+
 def main(arguments: list[str]) -> int:
     given = vars(parser().parse_args(arguments))
     file, out, as_json = given.pop("file"), given.pop("out", None), given.pop("json", False)
@@ -52,15 +65,13 @@ def main(arguments: list[str]) -> int:
         Composer().check_name("method", given["method"])
     if out:
         check_folder(out)
-        # An earlier fit's files are replaced; anything else under those names is the user's own.
-        for path in (out / name for name in WRITTEN):
-            if path.exists() and (path.resolve() == file.resolve() or not (out / "fit.json").exists()):
-                raise DataError(f"Writing to {out} would overwrite {path.name}. Choose another --out.")
 
     with TemporaryDirectory() as caches:
         keep_caches_in(Path(caches))
         from nmmr.api import fit
 
+        if out:
+            refuse_overwriting(out, file)
         result = fit(file, **given)
         print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result.summary())
         if out:

@@ -1,6 +1,8 @@
 """Decide whether a column holds numbers or labels, and read it."""
 
+import math
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,14 @@ _NUMBER = {
     ",": rf"[+-]?(?:(?:(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d+)(?:,\d*)?|,\d+){_EXPONENT}|(?i:inf|infinity))",
 }
 _DECORATION = r"^[$€£]\s*|(?<=^-)[$€£]|\s*[$€£%]$|(?<=\d)[ '\u00a0\u202f](?=\d{3}(?:\D|$))"
+
+
+def as_text(cell: object) -> str:
+    """A float is written with no decimal mark, so that it neither needs nor proves a convention: 1.5 as 15e-1."""
+    if isinstance(cell, float) and math.isfinite(cell):
+        sign, digits, exponent = Decimal(repr(float(cell))).as_tuple()
+        return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+    return tidy(cell)
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,7 @@ class Column:
     def as_levels(self) -> "Column":
         if self.labels is not None:
             return self
-        codes, numbers = pd.factorize(self.values, sort=True)
+        codes, numbers = pd.factorize(np.where(np.isinf(self.values), np.nan, self.values), sort=True)
         return Column(
             np.where(codes < 0, np.nan, codes),
             [f"{number:.17g}" if number % 1 == 0 else repr(float(number)) for number in numbers],
@@ -50,8 +60,9 @@ class _Text:
     def __init__(self, name: str, cells: pd.Series) -> None:
         self.name, self.rows = name, cells.index
         self.codes, distinct = pd.factorize(cells.astype(object).where(cells.notna(), ""))
-        exact = lambda cell: f"{cell:.17e}" if isinstance(cell, float) else tidy(cell)
-        self.cells = pd.Series([exact(cell) for cell in distinct], dtype=object)
+        self.cells = pd.Series([as_text(cell) for cell in distinct], dtype=object)
+        ordered = cells.cat.categories if getattr(cells.dtype, "ordered", False) else []
+        self.order = {as_text(label).casefold(): position for position, label in enumerate(ordered)}
         self.missing = self.cells.str.casefold().isin(MISSING)
         self.bare = self.cells.str.replace("\u2212", "-").str.replace(_DECORATION, "", regex=True)
         self.fits = {mark: self.bare.str.fullmatch(pattern).astype(bool) for mark, pattern in _NUMBER.items()}
@@ -91,9 +102,21 @@ class _Text:
         plain = self.bare.str.replace("," if mark == "." else ".", "").str.replace(",", ".")
         return Column(plain.where(~self.missing, "nan").to_numpy().astype(float)[self.codes])
 
+    def refuse_units(self) -> None:
+        """Many numbers that are all followed by the same word are measurements, not labels."""
+        units = self.cells.str.extract(r"^[+-]?\d[\d.,]* ?([^\d\s.,+-][^\d]*)$")[0]
+        if units.count() > max(6, len(units) / 2) and units.nunique() <= 2:
+            raise self.complain(
+                units.notna(), "is a number with a unit. Remove the unit, or name the column as categorical."
+            )
+
     def levels(self) -> Column:
-        """Labels that differ only in case or spaces are one level, shown in its first spelling."""
-        codes, _ = pd.factorize(self.cells.str.casefold().where(~self.missing), sort=True)
+        """Labels that differ only in case or spaces are one level, shown in its first spelling.
+
+        They sort alphabetically, unless the column has an order of its own.
+        """
+        keys = self.cells.str.casefold()
+        codes, _ = pd.factorize((keys.map(self.order) if self.order else keys).where(~self.missing), sort=True)
         labels = self.cells[codes >= 0].groupby(codes[codes >= 0]).first().tolist()
         return Column(np.where(codes < 0, np.nan, codes)[self.codes], labels)
 
@@ -114,10 +137,11 @@ def parse_columns(frame: pd.DataFrame, categorical: set[str]) -> dict[str, Colum
         wanted = text.name in categorical or isinstance(frame[text.name].dtype, pd.CategoricalDtype)
         # Codes such as 1, 2, 10 sort as numbers. Codes such as 250.1 and 250.10 are kept apart as text.
         plain = (
-            text.bare.eq(text.cells)
-            & text.cells.str.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.0|\.\d*[1-9]|\.\d+e[+-]\d+)?")
+            text.bare.eq(text.cells) & text.cells.str.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.0|\.\d*[1-9]|\d*e-\d+)?")
             | text.missing
         ).all()
         column = text.numbers(marks, doubtful) if (plain if wanted else text.numeric) else text.levels()
+        if not wanted and column.labels:
+            text.refuse_units()
         columns[text.name] = column.as_levels() if wanted else column
     return {name: columns[name].as_levels() if name in categorical else columns[name] for name in frame.columns}

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 from charset_normalizer import from_bytes
 
+from nmmr.data.cells import as_text
 from nmmr.data.limits import MOST_BYTES, MOST_CELLS, MOST_ROWS
 from nmmr.data.roles import fold, locate
 from nmmr.errors import DataError, require_extra
@@ -30,7 +31,7 @@ def read_columns(path: Path, names: Sequence[str]) -> pd.DataFrame:
             case ".parquet":
                 return _parquet(path, names)
             case ".dta":
-                return _numbered(pd.read_stata(path), names)
+                return _stata(path, names)
             case ".xlsx":
                 return _workbook(path, names)
             case ".xls" | ".ods" | ".sav" | ".sas7bdat" | ".rds" | ".zip":
@@ -64,6 +65,21 @@ def _numbered(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return select(frame, names).set_axis(range(1, len(frame) + 1))
 
 
+def _stata(path: Path, names: Sequence[str]) -> pd.DataFrame:
+    """A column whose every value has a label takes the labels, in the order of their codes. Others keep numbers."""
+    with pd.read_stata(path, iterator=True, convert_categoricals=False) as reader:
+        whole = reader.read()
+        frame, tables = _numbered(whole, names), reader.value_labels()
+        attached = reader._lbllist  # pandas has no public way from a column to its table of labels
+    for name, position in locate(names, list(whole.columns)).items():
+        labels, codes = tables.get(attached[position], {}), sorted(frame[name].dropna().unique())
+        # Two labelled arms answer to 0 and 1, so two other codes must stay as they are.
+        if all(code in labels for code in codes) and (len(codes) > 2 or codes == [0, 1]):
+            order = list(dict.fromkeys(labels[code] for code in codes))
+            frame[name] = pd.Categorical(frame[name].map(labels), order, ordered=True)
+    return frame
+
+
 def _parquet(path: Path, names: Sequence[str]) -> pd.DataFrame:
     require_extra("pyarrow", "parquet")
     from pyarrow.parquet import ParquetFile
@@ -87,9 +103,7 @@ def _workbook(path: Path, names: Sequence[str]) -> pd.DataFrame:
             f"Sheets {complete[0]!r} and {complete[1]!r} both hold these columns. Save one of them on its own."
         )
     rows = sheets[max(matches, key=matches.__getitem__)].to_numpy().tolist()
-    # A number in a workbook is never ambiguous; the exponent keeps it from reading as "1.234" might.
-    cell = lambda value: f"{value:.17e}" if isinstance(value, float) else str(value)
-    return _table([list(map(cell, row)) for row in rows], names)
+    return _table([list(map(as_text, row)) for row in rows], names)
 
 
 def _text(path: Path, names: Sequence[str]) -> pd.DataFrame:

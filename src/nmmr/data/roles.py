@@ -58,6 +58,9 @@ class Roles:
             raise DataError(f"Cannot group by {self.by!r}: groups must be fixed before the treatment.")
         if unused := [name for name in self.categorical if fold(name) not in map(fold, self.names)]:
             raise DataError(f"Column {unused[0]!r} is named as categorical, but has no role.")
+        object.__setattr__(
+            self, "categorical", tuple(self.names[i] for i in locate(self.categorical, self.names).values())
+        )
 
     @property
     def modelled(self) -> dict[str, Sequence[str]]:

@@ -27,6 +27,43 @@ def standardiser(columns: Tensor, outcome: Tensor) -> Transform:
     return lambda values: ((values - mean) * factor)[:, order]
 
 
+def bulk_spread(columns: Tensor) -> Tensor:
+    """Each column's spread, from the median of its non-zero distances to the median: 1 for a standard normal."""
+    columns = columns[:: len(columns) // 20_000 + 1]
+    distances = (columns - columns.quantile(0.5, dim=0)).abs()
+    return distances.where(distances > 0, torch.nan).nanquantile(0.5, dim=0).nan_to_num(1) / 0.6745
+
+
+def normal_scores(column: Tensor) -> Transform:
+    """A rising, piecewise linear map under which the column is roughly standard normal."""
+    scores = torch.linspace(-2.5, 2.5, 21).to(column)
+    knots, tie = column.quantile(torch.special.ndtr(scores)).unique(return_inverse=True)
+    scores = scores.new_zeros(len(knots)).scatter_reduce(0, tie, scores, "mean", include_self=False)
+
+    def at(values: Tensor) -> Tensor:
+        right = torch.searchsorted(knots, values.contiguous()).clamp(1, len(knots) - 1)
+        share = (values - knots[right - 1]) / (knots[right] - knots[right - 1])
+        return scores[right - 1].lerp(scores[right], share.clamp(0, 1))
+
+    return at if len(knots) > 1 else torch.zeros_like
+
+
+def with_ranks(standardise: Transform, columns: Tensor) -> Transform:
+    """Follow the standardised columns with the normal scores of those whose tails dwarf their bulk.
+
+    In standard deviations such a bulk is a single point to a kernel or a network.
+    """
+    scaled = standardise(columns)
+    heavy = (bulk_spread(scaled) < 0.5).nonzero()[:, 0].tolist() if scaled.shape[1] else []
+    maps = {index: normal_scores(scaled[:, index]) for index in heavy}
+
+    def transform(values: Tensor) -> Tensor:
+        values = standardise(values)
+        return torch.cat([values, *(at(values[:, index])[:, None] for index, at in maps.items())], 1)
+
+    return transform if maps else standardise
+
+
 def block_means(images: Tensor, side: int) -> Tensor:
     """Shrink images to `side` by `side`."""
     return avg_pool2d(images[:, None], images.shape[-1] // side)[:, 0]
@@ -52,10 +89,11 @@ class Scaler:
     spread: Tensor
 
     @classmethod
-    def fit(cls, sample: Sample, *, pixels: bool = False) -> "Scaler":
+    def fit(cls, sample: Sample, *, pixels: bool = False, ranks: bool = False) -> "Scaler":
         """Standardise every column. Images become a short summary, or stay as they are with `pixels`.
 
         With pixels the outcome is not centred, as that would break a product of image features.
+        With `ranks`, heavy-tailed columns gain a companion: see `with_ranks`.
         """
         deviation = sample.outcome - sample.outcome.mean()
         spread = deviation.std()
@@ -66,6 +104,8 @@ class Scaler:
             for role in ("treatment", "instruments", "proxies", "covariates")
             if (values := getattr(sample, role)).ndim == 2
         }
+        if ranks:
+            transforms = {role: with_ranks(scale, getattr(sample, role)) for role, scale in transforms.items()}
         if sample.has_images and pixels:
             return cls(transforms, torch.zeros_like(spread), spread.abs())
         if sample.has_images:

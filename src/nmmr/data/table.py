@@ -12,8 +12,9 @@ import torch
 from nmmr.data import limits
 from nmmr.data.cells import Column, parse_columns
 from nmmr.data.files import check_shape, read_columns, select
+from nmmr.data.oddities import oddities, refuse_totals
 from nmmr.data.redundancy import without_redundant
-from nmmr.data.roles import Roles, fold
+from nmmr.data.roles import Roles
 from nmmr.data.sample import Sample
 from nmmr.errors import DataError
 
@@ -34,6 +35,16 @@ class Table:
     arms: Arms | None
     notes: list[str]
 
+    def quartiles(self) -> tuple[float, float]:
+        """The default contrast of a continuous treatment, low then high.
+
+        If most rows share one value, such as a dose of zero, it is that value and the median of the others.
+        """
+        treatment = self.sample.treatment[:, 0].numpy()
+        low, high = np.quantile(treatment, [0.25, 0.75]).tolist()
+        other = high if low < high else float(np.quantile(treatment[treatment != low], 0.5, method="lower"))
+        return min(low, other), max(low, other)
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -53,10 +64,9 @@ class Columns:
         if frame.empty:
             raise DataError("The table has no rows.")
         modelled = {name for names in roles.modelled.values() for name in names}
-        categorical = {
-            name for name in roles.names if fold(name) in map(fold, roles.categorical) or name not in modelled
-        }
+        categorical = {name for name in roles.names if name in roles.categorical or name not in modelled}
         columns, notes = parse_columns(frame, categorical), []
+        refuse_totals(columns, frame.index[-1])
         for name in roles.covariates:
             column = columns[name]
             if column.labels is not None and name != roles.cluster and (blank := np.isnan(column.values)).any():
@@ -105,13 +115,9 @@ class Columns:
         if labels := self.columns[roles.outcome].labels:
             notes.append(f"The outcome {roles.outcome!r} is coded 1 for {labels[-1]!r} and 0 for {labels[0]!r}.")
 
-        for name in (name for names in list(roles.modelled.values())[2:] for name in names):
-            column = self.columns[name]
-            if column.labels and (lone := np.flatnonzero(np.bincount(column.values.astype(int)) == 1)).size:
-                shown = ", ".join(repr(column.labels[code]) for code in lone[:3])
-                notes.append(
-                    f"{lone.size} of the labels in {name!r} occur in one row only, such as {shown}. Check for typos."
-                )
+        notes += [
+            note for names in roles.modelled.values() for name in names for note in oddities(name, self.columns[name])
+        ]
 
         owners, names, parts = [], [], []
         for role, members in enumerate(roles.modelled.values()):

@@ -22,7 +22,6 @@ from nmmr.inference.linear import linear_curve
 from nmmr.inference.moment_check import moment_p_value
 from nmmr.inference.overlap import supported
 from nmmr.inference.strength import strength
-from nmmr.inference.variance import independent_units
 from nmmr.methods.base import Method, seeded
 from nmmr.methods.least_squares import LeastSquares
 
@@ -117,6 +116,5 @@ def analyse(
         findings.append(diagnostics.describe_overlap(fitted, [fitted.value(value) for value in asked]))
         if covariance is not None:
             findings.append(diagnostics.describe_moments(moment_p_value(few, fit), flexible=flexible))
-        if sample.clusters is not None:
-            findings += diagnostics.describe_clusters(independent_units(sample))
+            findings += diagnostics.describe_scarcity(raw, discrete=bool(arms))
     return Analysis(len(sample), ESTIMATORS[estimator], fitted, comparisons, findings)

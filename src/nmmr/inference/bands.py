@@ -11,12 +11,15 @@ from dataclasses import replace
 from torch import Tensor
 
 from nmmr.data.sample import Sample
+from nmmr.data.scaling import Scaler
 from nmmr.inference.variance import summed_covariance
 from nmmr.kernels.projection import design_matrix
 from nmmr.methods.kernel_bridge import fit_kernels, mean_features, pilot_weights
 
 
 def band_covariance(sample: Sample, grid: Tensor, estimate: Tensor) -> Tensor:
+    scaler = Scaler.fit(sample, ranks=True)
+    sample, grid, estimate = scaler(sample), scaler.treatment(grid), (estimate - scaler.centre) / scaler.spread
     blocks, posterior = fit_kernels(sample, pilot_weights(sample))
     data, coefficients, targets = posterior.projection, posterior.debiased, mean_features(blocks, grid, sample)
     sensitivity, parts = posterior.sensitivity(targets), list(zip(blocks, coefficients.split(data.sizes), strict=True))
@@ -30,4 +33,6 @@ def band_covariance(sample: Sample, grid: Tensor, estimate: Tensor) -> Tensor:
     looser = posterior.prior.clone()
     looser[data.sizes[0] :] *= math.log(len(sample))
     gap = targets @ replace(posterior, prior=looser).debiased - estimate
-    return summed_covariance(sample, influence) + posterior.bias_covariance(targets) + gap.outer(gap)
+    return scaler.spread**2 * (
+        summed_covariance(sample, influence) + posterior.bias_covariance(targets) + gap.outer(gap)
+    )

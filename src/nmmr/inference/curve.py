@@ -44,7 +44,7 @@ class Curve:
     def arm(self, value: Any) -> int:
         """The position of an arm, given by its label or, if there are two labels, as 0 or 1."""
         for position, label in enumerate(self.values):
-            if fold(label) == fold(value) or _number(label) == _number(value):
+            if same_label(label, value):
                 return position
         if len(self.values) == 2 and math.isnan(_number(self.values[0])) and _number(value) in (0, 1):
             return int(_number(value))
@@ -88,7 +88,7 @@ class Curve:
         return estimate, se, estimate - margin, estimate + margin
 
     def frame(self, values: Any = None) -> pd.DataFrame:
-        asked = self.values if values is None else [values] if np.isscalar(values) else values
+        asked = self.values if values is None else [values] if np.ndim(values) == 0 else values
         values = [self.value(value) for value in asked]
         estimate, _, lower, upper = self.combine(np.reshape([self.weights(v) for v in values], (-1, len(self.values))))
         supported = [self.is_supported(value) for value in values]
@@ -108,6 +108,10 @@ class Curve:
         estimate, se, lower, upper = (None if part[0] is None else float(part[0]) for part in numbers)
         assert estimate is not None
         return Effect(treated, control, estimate, se, lower, upper)
+
+
+def same_label(label: Value, value: Any) -> bool:
+    return fold(label) == fold(value) or _number(label) == _number(value)
 
 
 def _number(value: Any) -> float:

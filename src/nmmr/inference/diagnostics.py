@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from itertools import groupby
 
+from torch import Tensor
+
+from nmmr.data.sample import Sample
 from nmmr.inference.curve import Curve
 from nmmr.inference.strength import STRONG, Strength
+from nmmr.inference.variance import independent_units
 
 ORDINALS = ("first", "second", "third", "fourth", "fifth")
-FEW_CLUSTERS = 30
+FEW_CLUSTERS, FEW = 30, 10
 REJECT_BELOW = 0.01
 
 
@@ -67,7 +71,9 @@ def describe_overlap(curve: Curve, asked: list[float | str]) -> Diagnostic:
             for ok, run in groupby(zip(curve.values, curve.supported, strict=True), lambda pair: pair[1])
             if ok
         ]
-        where = ", ".join(f"{run[0]:.3g} to {run[-1]:.3g}" for run in runs[:4]) + (" and more" if len(runs) > 4 else "")
+        where = ", ".join(f"{run[0]:.10g} to {run[-1]:.10g}" for run in runs[:4]) + (
+            " and more" if len(runs) > 4 else ""
+        )
     if all(curve.supported):
         return Diagnostic("overlap", False, "The data support every arm: each holds rows like the whole table's.")
     text = (
@@ -76,7 +82,7 @@ def describe_overlap(curve: Curve, asked: list[float | str]) -> Diagnostic:
         else "The data support no point of the curve."
     )
     if outside := [value for value in dict.fromkeys(asked) if not curve.is_supported(value)]:
-        shown = ", ".join(repr(value) if isinstance(value, str) else f"{value:.4g}" for value in outside)
+        shown = ", ".join(repr(value) if isinstance(value, str) else f"{value:.7g}" for value in outside)
         advice = (
             f"At {shown}, rows are few or unlike the rest, so the effect rests on extrapolation. "
             "Compare supported values, or restrict the table to comparable rows."
@@ -111,8 +117,23 @@ def describe_moments(p_value: float | None, *, flexible: bool) -> Diagnostic:
     )
 
 
-def describe_clusters(count: int) -> list[Diagnostic]:
-    text = (
-        f"With only {count} clusters, intervals are likely too narrow. Read them as a lower bound on the uncertainty."
-    )
-    return [Diagnostic("clusters", True, text)] if count < FEW_CLUSTERS else []
+def describe_scarcity(sample: Sample, *, discrete: bool) -> list[Diagnostic]:
+    """Intervals rest on large samples: of clusters, and of each outcome within each arm."""
+    parts = [sample[rows] for rows in arm_rows(sample)] if discrete else [sample]
+    where, shortages = " in one arm" if discrete else "", []
+    if sample.clusters is not None:
+        total, fewest = independent_units(sample), min(map(independent_units, parts))
+        if total < FEW_CLUSTERS or fewest < FEW:
+            shortages.append(f"{total} clusters" if total < FEW_CLUSTERS else f"{fewest} clusters{where}")
+    ends = sample.outcome.min(), sample.outcome.max()
+    if ((sample.outcome == ends[0]) | (sample.outcome == ends[1])).all():
+        events = min(int((part.outcome == end).sum()) for part in parts for end in ends)
+        shortages += [f"{events} rows with the rarer outcome{where}"] * (events < FEW)
+    advice = "intervals are likely too narrow. Read them as a lower bound on the uncertainty."
+    return [Diagnostic("scarcity", True, f"With only {shortage}, {advice}") for shortage in shortages]
+
+
+def arm_rows(sample: Sample) -> list[Tensor]:
+    """In a table's own coding, each treatment column marks one arm, and the last arm has no mark."""
+    marked = sample.treatment > sample.treatment.amin(0)
+    return [*marked.T, ~marked.any(1)]

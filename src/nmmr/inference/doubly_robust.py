@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from nmmr.data.sample import Sample
+from nmmr.data.scaling import Scaler
 from nmmr.errors import DataError
 from nmmr.inference.variance import summed_covariance
 from nmmr.methods.base import Bridge
@@ -25,7 +26,12 @@ def in_arm(rows: Sample, arm: Tensor) -> Tensor:
 
 def treatment_bridge(sample: Sample, arm: Tensor) -> Bridge:
     """Solve E[1(A = a) q(Z, X) - 1 | W, X] = 0: an instrumental problem in which W instruments Z."""
-    swap = lambda rows: replace(rows, treatment=rows.instruments, instruments=rows.proxies, proxies=rows.proxies[:, :0])
+    scaler = Scaler.fit(sample, ranks=True)
+
+    def swap(rows: Sample) -> Sample:
+        rows = scaler(rows)
+        return replace(rows, treatment=rows.instruments, instruments=rows.proxies, proxies=rows.proxies[:, :0])
+
     gate = in_arm(sample, arm)
     share = gate.mean()
     weights = pilot_weights(replace(swap(sample), outcome=gate))

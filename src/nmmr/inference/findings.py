@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, Literal
 
-import numpy as np
 import torch
 
-from nmmr.data.roles import Roles, fold
+from nmmr.data.roles import Roles
 from nmmr.data.table import Columns, Table
 from nmmr.errors import DataError, nearest
 from nmmr.inference.analysis import Analysis, analyse, treatment_grid
-from nmmr.inference.curve import Curve, Effect, Value
+from nmmr.inference.curve import Curve, Effect, Value, same_label
 from nmmr.methods.base import Method, threads_for
 
 
@@ -33,7 +32,7 @@ class Findings:
         if group is None:
             return self.overall
         for label, analysis in self.groups.items():
-            if fold(label) == fold(group):
+            if same_label(label, group):
                 return analysis
         raise DataError(
             f"There is no group {group!r}. Nearest: {nearest(str(group), self.groups) or 'none; fit with by='}."
@@ -65,10 +64,7 @@ def choose_contrasts(table: Table, treated: Any, control: Any, *, linear: bool) 
         control = next(arm for arm in values if arm != treated) if control is None else control
         pairs = [(arm, control) for arm in (values if treated is None else [treated]) if arm != control]
     else:
-        treatment = table.sample.treatment[:, 0].numpy()
-        low, high = np.quantile(treatment, [0.25, 0.75]).tolist()
-        if low == high:  # most rows share one value, such as a dose of zero
-            low, high = sorted([low, float(np.quantile(treatment[treatment != low], 0.5, method="lower"))])
+        low, high = table.quartiles()
         pairs = [(high if treated is None else treated, low if control is None else control)]
     if not pairs or pairs[0][0] == pairs[0][1]:
         raise DataError("The treated and control values are the same.")

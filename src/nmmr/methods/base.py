@@ -44,6 +44,8 @@ class Method(ABC):
     serves: ClassVar[frozenset[str]] = frozenset({"proxies", "instruments", "images"})
     pixels: ClassVar[bool] = False
     """Whether `solve` takes images as they are, rather than a summary of them."""
+    ranks: ClassVar[bool] = True
+    """Whether each heavy-tailed column comes with a second one, of its normal scores."""
     score_draws: ClassVar[int] = 100_000
     """The fresh rows over which a tabular benchmark averages h."""
 
@@ -52,7 +54,7 @@ class Method(ABC):
         """Fit h to a standardised sample."""
 
     def scaler(self, sample: Sample) -> Scaler:
-        return Scaler.fit(sample, pixels=self.pixels)
+        return Scaler.fit(sample, pixels=self.pixels, ranks=self.ranks)
 
     def fit(self, sample: Sample, seed: int = 0) -> Bridge:
         """Fit h, which takes and gives the sample's own units."""

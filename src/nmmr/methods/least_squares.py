@@ -24,6 +24,7 @@ class LeastSquares(Method):
     with_z: bool
 
     kind = "unadjusted"
+    ranks = False
     serves = frozenset({"proxies", "instruments"})
 
     def terms(self, rows: Sample) -> Tensor:

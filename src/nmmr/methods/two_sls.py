@@ -47,6 +47,7 @@ def linear_bridge(coefficients: Tensor) -> Bridge:
 @settings
 class TwoStageLeastSquares(Method):
     kind = "linear"
+    ranks = False
     serves = frozenset({"proxies", "instruments"})
 
     def solve(self, sample: Sample) -> Bridge:

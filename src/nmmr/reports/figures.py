@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from nmmr.benchmarks.hearts import grid_images
+from nmmr.benchmarks.dsprite_renderer import grid_images
 from nmmr.reports.noise import is_noise_grid, noise_curves, noise_heatmaps
 from nmmr.reports.panels import draw_curves, panels, short
 

@@ -35,7 +35,8 @@ def launch(plan: Plan, tasks: list[Task], bar: tqdm) -> dict[str, str]:
     A worker that dies takes joblib's other workers with it. The runs that were under way are then tried one by
     one, so that only the culprit fails.
     """
-    stop, groups, problems = threading.Event(), [tasks], {}
+    stop, groups = threading.Event(), [tasks]
+    problems: dict[str, str] = {}
 
     def watch(waiting: list[Task]) -> None:
         while not stop.wait(1):

@@ -4,6 +4,7 @@ Hydra composes each choice of config files once; swept values are then set direc
 would cost more than a tenth of a second each, even for runs that are already finished.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, product
@@ -20,12 +21,14 @@ from pydantic import ValidationError
 
 from nmmr.configs import GROUPS, Composer, explain
 from nmmr.data.limits import FEWEST_ROWS, MOST_ROWS
-from nmmr.errors import DataError
+from nmmr.errors import DataError, nearest
 from nmmr.studies.options import Options
 from nmmr.studies.run import Run, file_digest
 
 MOST_RUNS = 200_000
 FIXED = {"experiment", "launcher", "hydra", *Options.__dataclass_fields__}  # type: ignore[attr-defined]
+
+KEYS = (FIXED | {"dataset", "method", "n", "seed"}) - {"config_dir"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,9 @@ def plan(arguments: Sequence[str], *, multirun: bool, config_dir: Path | None = 
 
     given = parse(arguments)
     for key, override in given.items():
-        if override.is_sweep_override() and key.replace("/", ".").split(".")[0] in FIXED:
+        if (top := re.split("[./]", key)[0]) not in KEYS:
+            raise DataError(f"There is no setting {top!r}. Nearest: {nearest(top, KEYS)}. See nmmr --cfg.")
+        if override.is_sweep_override() and top in FIXED:
             raise DataError(f"{key} takes one value for the whole sweep. Quote a value that holds a comma.")
         if override.is_sweep_override() and not multirun and "experiment" not in given:
             raise DataError(f"{override.input_line} lists several values. Add -m to sweep over them.")
