@@ -107,11 +107,10 @@ def linear(path: str) -> None:
     quarters = pd.get_dummies(data.qob, prefix="q", drop_first=True, dtype=float)
     both = pd.get_dummies((data.yob * 10 + data.qob).where(data.qob > 1), prefix="yq", dtype=float)
     frame = pd.concat([data, years, quarters, both], axis=1).assign(one=1.0)
-    method = named("method", "two_sls")
     for instruments, covariates in ((["q_4"], []), (list(quarters), list(years)), (list(both), list(years))):
         roles = {"treatment": "educ", "outcome": "lwage", "instruments": instruments, "covariates": covariates}
         parts = frame.lwage, frame[["one", *covariates]], frame.educ, frame[instruments]
-        ours = seconds(partial(nmmr.fit, frame, **roles, method=method), 3)
+        ours = seconds(partial(nmmr.fit, frame, **roles, method="two_sls"), 3)
         theirs = seconds(lambda parts=parts: IV2SLS(*parts).fit().std_errors, 3)
         print(f"{len(instruments)} instruments: nmmr.fit with diagnostics {ours:.2f} s, linearmodels {theirs:.2f} s")
 

@@ -9,6 +9,7 @@ from nmmr.data.sample import Sample, with_constant
 from nmmr.errors import Unsupported
 from nmmr.kernels.gaussian import inverse_root
 from nmmr.methods.base import Bridge, Method
+from nmmr.methods.two_sls import linear_bridge
 from nmmr.settings import settings
 
 MOST_QUADRATIC_COLUMNS = 80
@@ -27,8 +28,11 @@ class LeastSquares(Method):
     ranks = False
     serves = frozenset({"proxies", "instruments"})
 
+    def inputs(self, rows: Sample) -> Sample:
+        return instruments_as_covariates(rows) if self.with_z else rows
+
     def terms(self, rows: Sample) -> Tensor:
-        columns = with_constant((instruments_as_covariates(rows) if self.with_z else rows).regressors)
+        columns = with_constant(self.inputs(rows).regressors)
         if not self.quadratic:
             return columns
         if columns.shape[1] > MOST_QUADRATIC_COLUMNS + 1:
@@ -43,4 +47,5 @@ class LeastSquares(Method):
             cross, moment = cross + terms.T @ terms, moment + rows.outcome @ terms
         root = inverse_root(cross, 1e-12)
         coefficients = root @ (moment @ root)
-        return Bridge(lambda rows: self.terms(rows) @ coefficients)
+        average = lambda values, rows: linear_bridge(coefficients).mean_at(values, self.inputs(rows))
+        return Bridge(lambda rows: self.terms(rows) @ coefficients, None if self.quadratic else average)
