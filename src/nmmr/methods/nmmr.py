@@ -14,7 +14,7 @@ from torch import Tensor
 from nmmr.data.sample import Sample
 from nmmr.errors import FitError
 from nmmr.kernels.losses import SketchedKernel, Statistic
-from nmmr.kernels.projection import design_matrix
+from nmmr.kernels.projection import Projection, design_matrix
 from nmmr.methods.base import Bridge, Method
 from nmmr.methods.image_bridge import ImageSettings, fit_images
 from nmmr.methods.kernel_bridge import fit_kernels, pilot_weights
@@ -38,6 +38,14 @@ def network_bridge(network: TabularNetwork, history: list[tuple[int, float]]) ->
     )
 
 
+def sketch_kernel(data: Projection, coefficients: Tensor, rows: Sample, share: Tensor, start: Tensor) -> SketchedKernel:
+    """The kernel of all n rows, seen through a few. It is exact at `start`, the closed form's values on those rows."""
+    moments, stands_for = data.n**0.5 * data.moments(rows), data.n * share
+    features, diagonal = moments * stands_for[:, None], moments.square().sum(1) * stands_for
+    offset = data.n**0.5 * (data.outcome - data.design @ coefficients) - (rows.outcome - start) @ features
+    return SketchedKernel(features.float(), diagonal.float(), offset.float())
+
+
 @settings
 class NMMR(Method):
     statistic: Statistic
@@ -56,19 +64,15 @@ class NMMR(Method):
         blocks, posterior = fit_kernels(sample, weights)
         data, coefficients, n = posterior.projection, posterior.debiased, len(sample)
 
-        rows, stands_for, importance = training_rows(data.pilot, self.training.batch_size)
-        start, stands_for = design_matrix(blocks, rows) @ coefficients, n * stands_for
-        moments = n**0.5 * data.moments(rows)
-        features, diagonal = moments * stands_for[:, None], moments.square().sum(1) * stands_for
-        offset = n**0.5 * (data.outcome - data.design @ coefficients) - (rows.outcome - start) @ features
-        kernel = SketchedKernel(features.float(), diagonal.float(), offset.float())
+        rows, share, importance = training_rows(data.pilot, self.training.batch_size)
+        start = design_matrix(blocks, rows) @ coefficients
+        kernel, inputs = sketch_kernel(data, coefficients, rows, share, start), rows.regressors.float()
         # The second term cancels the negative curvature of the U loss, row by row.
-        pull, target = (self.anchor * importance + diagonal / (n * (n - 1))).float(), start.float()
+        pull, h0 = (self.anchor * importance + kernel.diagonal / (n * (n - 1.0))).float(), start.float()
+        anchored = lambda loss, h: loss + pull @ (h - h0).square()
 
-        network = tabular_network(sample, weights, self.width)
-        batch = Batch((rows.regressors.float(),), rows.outcome.float(), kernel, n)
-        guard = lambda loss, prediction: loss + pull @ (prediction - target).square()
-        learner = MomentNetwork(network, repeat(batch), self.statistic, self.training, guard)
+        network, batch = tabular_network(sample, weights, self.width), Batch((inputs,), rows.outcome.float(), kernel, n)
+        learner = MomentNetwork(network, repeat(batch), self.statistic, self.training, anchored)
         history = train(learner, sample.device)
         if history[-1][1] > max(history[0][1], 0.5):
             raise FitError("Training diverged: the loss ended above its start. Lower the learning rate.")
@@ -76,8 +80,8 @@ class NMMR(Method):
         # The objective is quadratic in the last layer, so one damped Newton step finishes it.
         with torch.enable_grad():
             (gradient,) = torch.autograd.grad(learner.loss(), network.head)
-        last = network.features(*batch.inputs).detach().double()
-        projected = features.T @ last / n
+        last = network.features(inputs).detach().double()
+        projected = kernel.features.T.double() @ last / n
         curvature = projected.T @ projected + (last.T * pull) @ last + self.damping * torch.eye(last.shape[1]).to(last)
         network.head.data -= torch.linalg.solve(2 * curvature, gradient.double()).float()
         return network_bridge(network, history)
