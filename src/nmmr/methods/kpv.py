@@ -90,10 +90,16 @@ class KPV(Method):
         best = scores.index(min(scores))
         instruments, penalty = with_constant(maps[best](points)), scores[best][1] / UNDERSMOOTHING
 
-        def second_stage(kernel: ProductKernel) -> tuple[float, Bridge]:
+        def second_stage(kernel: ProductKernel) -> tuple[float, Tensor]:
             design = with_constant(predicted_features(kernel, sample, instruments, penalty))
             score, second_penalty = RidgePath(design).marginal_likelihood(sample.outcome)
-            coefficients = ridge(design, sample.outcome, second_penalty)
-            return score, linear_combination([constant_block(), kernel.block()], coefficients)
+            return score, ridge(design, sample.outcome, second_penalty)
 
-        return min(map(second_stage, kernels), key=lambda candidate: candidate[0])[1]
+        # The fits are averaged by their marginal likelihoods, which vary too much between samples to pick one.
+        losses, fits = zip(*map(second_stage, kernels), strict=True)
+        shares = (-sample.outcome.new_tensor(losses)).softmax(0)
+        kept = [index for index, share in enumerate(shares) if share > 1e-3]
+        blocks = [block for index in kept for block in (constant_block(), kernels[index].block())]
+        return linear_combination(
+            blocks, torch.cat([shares[index] * fits[index] for index in kept]) / shares[kept].sum()
+        )
