@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from nmmr.reports.panels import draw_curves, panels
 from nmmr.reports.published import NOISE_GRID
 
-PUBLISHED_LEVELS = 72
+PUBLISHED_SHAPE = 72, 5000
+"""The number of levels and the sample size of the published study."""
 
 
 def _with_noise(runs: pd.DataFrame) -> pd.DataFrame:
@@ -28,7 +29,7 @@ def noise_heatmaps(runs: pd.DataFrame) -> Figure:
     runs = _with_noise(runs)
     z, w = sorted(set(runs.z)), sorted(set(runs.w))
     medians = runs.groupby(["method", "z", "w"]).c_mse.median()
-    norm = LogNorm(medians.min(), min(medians.max(), 1000 * medians.min()))
+    norm = LogNorm(*medians.quantile([0.03, 0.97]))
     figure, methods = panels(runs, "noise in W", "noise in Z", size=3.8, most=3)
     for axes, part in methods:
         method = part.method.iloc[0]
@@ -48,7 +49,7 @@ def noise_heatmaps(runs: pd.DataFrame) -> Figure:
                 )
         axes.set_xticks(range(len(w)), [f"{level:g}" for level in w])
         axes.set_yticks(range(len(z)), [f"{level:g}" for level in z])
-        whole = part.dataset.nunique() == PUBLISHED_LEVELS and method in NOISE_GRID
+        whole = (part.dataset.nunique(), part.n.iloc[0]) == PUBLISHED_SHAPE and method in NOISE_GRID
         theirs = f" (published {NOISE_GRID[method]:g})" if whole else ""
         axes.set_title(f"{axes.get_title()}\nmedian over the grid {part.c_mse.median():.3g}{theirs}", fontsize=10)
     figure.colorbar(

@@ -40,7 +40,11 @@ def draw_curves(axes: Any, records: list[Record]) -> None:
     curve = records[0]["curve"]
     x: Any = [plain(value) if isinstance(value, str) else value for value in curve["treatment"]]
     axes.plot(
-        x, np.transpose([record["curve"]["estimate"] for record in records]), color="C0", alpha=0.45, linewidth=0.9
+        x,
+        np.transpose([record["curve"]["estimate"] for record in records]),
+        color="C0",
+        alpha=max(0.45, 1 / len(records)),
+        linewidth=0.9,
     )
     if curve["truth"]:
         axes.plot(x, curve["truth"], color="black", linewidth=1.4)
