@@ -18,7 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 from yaml import YAMLError
 
-from nmmr.errors import DataError, nearest, require_extra
+from nmmr.errors import DataError, nearest, one_line, require_extra
 
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
@@ -83,7 +83,7 @@ def build(config: Any) -> Any:
             raise cause from None
         if isinstance(cause, ValidationError):
             raise explain(cause) from error
-        reason = " ".join(str(cause or error).split())[:200]
+        reason = one_line(cause or error)[:200]
         raise DataError(f"Cannot build {config.get('_target_')}: {reason}") from error
 
 

@@ -23,6 +23,10 @@ def nearest(name: str, known: Iterable[str]) -> str:
     return ", ".join(repr(by_folded[match]) for match in get_close_matches(name.casefold(), by_folded, 3, 0))
 
 
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())
+
+
 def require_extra(module: str, extra: str) -> None:
     """Stop with an install hint unless the optional `module` is there."""
     try:

@@ -14,7 +14,7 @@ from charset_normalizer import from_bytes
 from nmmr.data.cells import as_text
 from nmmr.data.limits import MOST_BYTES, MOST_CELLS, MOST_ROWS
 from nmmr.data.roles import fold, locate
-from nmmr.errors import DataError, require_extra
+from nmmr.errors import DataError, one_line, require_extra
 
 SUMMARIES = {"total", "totals", "grand total", "sum", "mean"}
 HEADER_WITHIN = 100
@@ -41,7 +41,7 @@ def read_columns(path: Path, names: Sequence[str]) -> pd.DataFrame:
     except DataError:
         raise
     except Exception as error:  # each format's library has errors of its own for a damaged file
-        raise DataError(f"Cannot read {path.name}: {' '.join(str(error).split())[:200]}") from error
+        raise DataError(f"Cannot read {path.name}: {one_line(error)[:200]}") from error
 
 
 def select(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

@@ -93,6 +93,10 @@ class Sample:
         """The same rows with the treatment set to `value`."""
         return replace(self, treatment=value.expand(len(self), *value.shape))
 
+    def weighted(self, weights: Tensor) -> "Sample":
+        """The same rows with each covariate multiplied by its weight in a distance."""
+        return replace(self, covariates=self.covariates * weights)
+
     def chunks(self, size: int = CHUNK) -> Iterator["Sample"]:
         return (self[start : start + size] for start in range(0, len(self), size))
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
 from nmmr.errors import DataError
-from nmmr.inference.variance import summed_covariance
+from nmmr.inference.variance import score_covariance
 from nmmr.methods.base import Bridge
 from nmmr.methods.kernel_bridge import fit_kernels, linear_combination, pilot_weights
 
@@ -33,10 +33,10 @@ def treatment_bridge(sample: Sample, arm: Tensor) -> Bridge:
         return replace(rows, treatment=rows.instruments, instruments=rows.proxies, proxies=rows.proxies[:, :0])
 
     gate = in_arm(sample, arm)
-    share = gate.mean()
-    weights = pilot_weights(replace(swap(sample), outcome=gate))
+    share, swapped = gate.mean(), swap(sample)
+    weights = pilot_weights(replace(swapped, outcome=gate))
     # The solver expects a unit scale, so it finds share * q.
-    problem = replace(swap(sample), outcome=torch.ones_like(gate), gate=gate / share)
+    problem = replace(swapped, outcome=torch.ones_like(gate), gate=gate / share)
     blocks, posterior = fit_kernels(problem, weights)
     scaled = linear_combination(blocks, posterior.coefficients)
     return Bridge(lambda rows: scaled(swap(rows)) / share)
@@ -61,5 +61,4 @@ def doubly_robust(
         scores[folds == fold] = torch.stack(
             [h(rows.at(arm)) + in_arm(rows, arm) * fit_treatment(training, arm)(rows) * residual for arm in arms], 1
         )
-    scored = replace(sample, covariates=scores / len(sample))
-    return scores.mean(0), summed_covariance(scored, lambda rows: rows.covariates)
+    return scores.mean(0), score_covariance(sample, scores / len(sample))

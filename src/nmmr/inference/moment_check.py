@@ -1,13 +1,12 @@
 """A held-out test that the residual has mean zero given the conditioning variables."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import torch
 from scipy.stats import chi2
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.inference.variance import independent_units, summed_covariance
+from nmmr.inference.variance import independent_units, score_covariance
 from nmmr.kernels.gaussian import inverse_root, median_distance, nystrom
 from nmmr.methods.base import Bridge
 from nmmr.methods.kernel_bridge import pilot_weights
@@ -24,13 +23,13 @@ def moment_p_value(sample: Sample, fit: Callable[[Sample], Bridge]) -> float | N
     room = independent_units(rows) // 5
     if room < 3:
         return None
-    points = replace(rows, covariates=rows.covariates * pilot_weights(training)).conditioning
+    points = rows.weighted(pilot_weights(training)).conditioning
     kernel = nystrom(points, 50, median_distance(points))(points)
     kernel = kernel - kernel.mean(0)
     leading = kernel @ torch.linalg.eigh(kernel.T @ kernel)[1].flip(1)[:, :KERNEL_MOMENTS]
     basis = with_constant(torch.cat([rows.instruments[:, :KERNEL_MOMENTS], leading], 1))[:, :room]
     scores = (rows.outcome - fit(training)(rows))[:, None] * (basis @ inverse_root(basis.T @ basis, 1e-10))
-    covariance = summed_covariance(replace(rows, covariates=scores), lambda part: part.covariates)
+    covariance = score_covariance(rows, scores)
     if covariance.trace() < 1e-16:
         return 1.0
     white = inverse_root(covariance * (1 + len(rows) / len(training)), 1e-10)

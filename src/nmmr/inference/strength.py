@@ -8,7 +8,7 @@ from scipy.stats import chi2
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.inference.variance import summed_covariance
+from nmmr.inference.variance import score_covariance
 from nmmr.kernels.gaussian import inverse_root, outer
 
 STRONG = 10.0
@@ -52,7 +52,7 @@ def linear_strength(sample: Sample) -> Strength:
         # Clusters can make a first stage look stronger than it is: divide by the design effect.
         fitted = z @ left
         error = w @ right.T - fitted * correlations
-        variance = summed_covariance(replace(sample, covariates=fitted * error), lambda rows: rows.covariates)
+        variance = score_covariance(sample, fitted * error)
         f /= (variance.diagonal() / error.square().mean(0).clamp(min=1e-300)).clamp(min=1)
     return Strength(correlations.tolist(), f.tolist(), count)
 

@@ -1,6 +1,7 @@
 """Covariances from each row's influence on an estimate."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -26,6 +27,11 @@ def summed_covariance(sample: Sample, influence: Callable[[Sample], Tensor]) -> 
         sums.index_add_(0, rows.clusters, influence(rows))
     sums -= torch.bincount(sample.clusters)[:, None] * (sums.sum(0) / len(sample))
     return sums.T @ sums
+
+
+def score_covariance(sample: Sample, scores: Tensor) -> Tensor:
+    """`summed_covariance` for influences that are already computed, a row each."""
+    return summed_covariance(replace(sample, covariates=scores), lambda rows: rows.covariates)
 
 
 def independent_units(sample: Sample) -> int:

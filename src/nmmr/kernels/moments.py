@@ -1,7 +1,6 @@
 """The features of the conditioning variables with which a residual must be uncorrelated."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -18,7 +17,7 @@ BANDWIDTH = 0.6
 
 def moment_features(sample: Sample, weights: Tensor) -> Features:
     """Linear terms, a Gaussian kernel on the conditioning variables and, with proxies, one on the treatment."""
-    points = lambda rows: replace(rows, covariates=rows.covariates * weights).conditioning
+    points = lambda rows: rows.weighted(weights).conditioning
     joint = nystrom(points(sample), RANK, BANDWIDTH * median_distance(points(sample)))
     parts: list[Features] = [lambda rows: with_constant(rows.conditioning), lambda rows: joint(points(rows))]
     if sample.proximal:

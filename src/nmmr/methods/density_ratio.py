@@ -5,7 +5,6 @@ E[residual | z] = E[r(w | z) residual], a mean over all rows.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import product
 from typing import Literal
 
@@ -29,11 +28,11 @@ def ratio_loss(ratios: Tensor) -> Tensor:
 
 
 def observed(rows: Sample, weights: Tensor) -> Tensor:
-    return torch.cat([rows.outcome[:, None], replace(rows, covariates=rows.covariates * weights).regressors], 1)
+    return torch.cat([rows.outcome[:, None], rows.weighted(weights).regressors], 1)
 
 
 def given(rows: Sample, weights: Tensor) -> Tensor:
-    return replace(rows, covariates=rows.covariates * weights).conditioning
+    return rows.weighted(weights).conditioning
 
 
 @settings

@@ -13,7 +13,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.kernels.dictionary import Block, constant_block
+from nmmr.kernels.dictionary import Block, constant_block, other_columns
 from nmmr.kernels.gaussian import gram, inverse_root, median_distance, nystrom
 from nmmr.kernels.ridge import RidgePath, ridge
 from nmmr.methods.base import Bridge, Method
@@ -74,8 +74,8 @@ class KPV(Method):
 
     def solve(self, sample: Sample) -> Bridge:
         weights, landmarks = pilot_weights(sample), sample.subsample(self.rank)
-        points = replace(sample, covariates=sample.covariates * weights).conditioning
-        others = torch.cat([sample.proxies, sample.covariates * weights], 1)
+        points = sample.weighted(weights).conditioning
+        others = other_columns(weights)(sample)
         kernels = [
             ProductKernel(
                 landmarks, first * median_distance(sample.treatment), second * median_distance(others), weights

@@ -17,6 +17,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from tqdm import tqdm
 
+from nmmr.errors import one_line
 from nmmr.studies.plan import Plan
 from nmmr.studies.worker import Task, work
 
@@ -54,7 +55,7 @@ def launch(plan: Plan, tasks: list[Task], bar: tqdm) -> dict[str, str]:
                 if suspects and len(group) > 1 and not plan.on_slurm:
                     groups += [[task for task in left if task not in suspects], *([task] for task in suspects)]
                 else:
-                    reason = f"Its job did not finish. {type(error).__name__}: {' '.join(str(error).split())[:200]}"
+                    reason = f"Its job did not finish. {type(error).__name__}: {one_line(error)[:200]}"
                     problems |= dict.fromkeys([task.run.id for task in left] or ["launcher"], reason)
     finally:
         stop.set()

@@ -14,7 +14,7 @@ from nmmr.benchmarks.base import Benchmark, Target
 from nmmr.configs import build
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
-from nmmr.errors import DataError, FitError, Unsupported
+from nmmr.errors import DataError, FitError, Unsupported, one_line
 from nmmr.kernels.gaussian import gram, median_distance
 from nmmr.kernels.losses import ExactKernel, moment_loss
 from nmmr.methods.base import Bridge, Method
@@ -75,7 +75,7 @@ def execute(run: Run, device: torch.device) -> Record:
         return record | {"status": "skipped", "reason": str(reason)}
     except (Exception, SystemExit) as error:
         kind = "" if isinstance(error, DataError | FitError) else f"{type(error).__name__}: "
-        return record | {"status": "failed", "reason": kind + " ".join(str(error).split())}
+        return record | {"status": "failed", "reason": kind + one_line(error)}
 
 
 def score(

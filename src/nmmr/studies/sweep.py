@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from tqdm import tqdm
 
+from nmmr.errors import one_line
 from nmmr.records import Record, read_record
 from nmmr.reports.summary import summary_text
 from nmmr.studies.launch import launch
@@ -34,7 +35,7 @@ def sweep(plan: Plan) -> int:
         try:
             log_summary(plan.runs, records, options)
         except Exception as error:
-            problems["W&B"] = f"The summary was not logged: {' '.join(str(error).split())}"
+            problems["W&B"] = f"The summary was not logged: {one_line(error)}"
     if records:
         print(summary_text(records))
     for (method, reason), count in Counter(

@@ -8,6 +8,7 @@ from importlib import import_module
 
 from filelock import FileLock, Timeout
 
+from nmmr.errors import one_line
 from nmmr.records import read_record
 from nmmr.storage import write_atomically
 from nmmr.studies.options import Options
@@ -66,9 +67,7 @@ def work(
             try:
                 log_run(run, json.loads(run.result.read_bytes()), options)
             except Exception as error:
-                problems["W&B"] = (
-                    f"{' '.join(str(error).split())} (the results are stored; repeat the command to log them)"
-                )
+                problems["W&B"] = f"{one_line(error)} (the results are stored; repeat the command to log them)"
 
     # A run that another sweep holds is put off until the others are done, and then waited for.
     queue = [(task, False) for task in tasks]
