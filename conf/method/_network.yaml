@@ -6,7 +6,7 @@ training:
   weight_decay: 0.0
   batch_size: 2048
 images:
-  encoders: [index, mlp, conv]
+  encoders: [index, mlp] # or conv
   training:
     steps: 1500
     learning_rate: 0.01

@@ -2,4 +2,8 @@ defaults: [_network, _self_]
 _target_: nmmr.methods.nmmr.NMMR
 statistic: v
 anchor: 2.0
-damping: 1.0e-3 # of the closed-form step on the last layer
+# On tables the network only corrects a closed form, so it is smaller than naive_net's.
+width: 32
+training:
+  steps: 200
+  batch_size: 1024

@@ -1,15 +1,13 @@
 """Put a sample in units that do not depend on how its columns were coded."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
+from nmmr.data.profiles import Transform, profiles
 from nmmr.data.sample import Sample
-
-Transform = Callable[[Tensor], Tensor]
 
 
 def standardiser(columns: Tensor, outcome: Tensor) -> Transform:
@@ -55,7 +53,11 @@ def with_ranks(standardise: Transform, columns: Tensor) -> Transform:
     """
     scaled = standardise(columns)
     heavy = (bulk_spread(scaled) < 0.5).nonzero()[:, 0].tolist() if scaled.shape[1] else []
-    maps = {index: normal_scores(scaled[:, index]) for index in heavy}
+    return with_companions(standardise, {index: normal_scores(scaled[:, index]) for index in heavy})
+
+
+def with_companions(standardise: Transform, maps: dict[int, Transform]) -> Transform:
+    """Follow the standardised columns with a function of each that `maps` names."""
 
     def transform(values: Tensor) -> Tensor:
         values = standardise(values)
@@ -93,7 +95,7 @@ class Scaler:
         """Standardise every column. Images become a short summary, or stay as they are with `pixels`.
 
         With pixels the outcome is not centred, as that would break a product of image features.
-        With `ranks`, heavy-tailed columns gain a companion: see `with_ranks`.
+        With `ranks`, heavy-tailed columns and covariates with a narrow effect gain a companion.
         """
         deviation = sample.outcome - sample.outcome.mean()
         spread = deviation.std()
@@ -106,6 +108,9 @@ class Scaler:
         }
         if ranks:
             transforms = {role: with_ranks(scale, getattr(sample, role)) for role, scale in transforms.items()}
+        if ranks and not sample.has_images:
+            narrow = profiles(cls(transforms, sample.outcome.mean(), spread)(sample))
+            transforms["covariates"] = with_companions(transforms["covariates"], narrow)
         if sample.has_images and pixels:
             return cls(transforms, torch.zeros_like(spread), spread.abs())
         if sample.has_images:

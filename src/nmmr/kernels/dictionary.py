@@ -63,6 +63,11 @@ def gaussian_block(sample: Sample, count: int, treatment_width: float | None, ot
     )
 
 
+def treatment_widths(sample: Sample) -> list[float]:
+    """The widths of the blocks for the treatment alone, which follow the linear block."""
+    return [0.5, 1, 2] if len(sample) < 10_000 else [0.25, 0.5, 1, 2]
+
+
 def dictionary(sample: Sample, weights: Tensor) -> list[Block]:
     """The linear block, then smooth main effects, varying slopes and interactions at several scales."""
     size = lambda columns: max(1.0, float(columns.var(0).sum().sqrt()))
@@ -78,8 +83,7 @@ def dictionary(sample: Sample, weights: Tensor) -> list[Block]:
     def slopes(count: int, width: float, others: Features) -> Block:
         return Block(nystrom(sample.treatment, count, width * size(sample.treatment)), others, outer)
 
-    widths = [0.5, 1, 2] if len(sample) < 10_000 else [0.25, 0.5, 1, 2]
-    blocks = [linear_block(), *(smooth(24, width, nothing, treated=True) for width in widths)]
+    blocks = [linear_block(), *(smooth(24, width, nothing, treated=True) for width in treatment_widths(sample))]
     if sample.proximal:
         blocks.append(smooth(30, 1.5, proxies, treated=False))
         blocks += [slopes(10, width, lambda rows: rows.proxies[:, :6]) for width in (1, 3)]

@@ -39,9 +39,18 @@ class Posterior:
         dual = torch.cholesky_solve(self.projection.outcome[:, None], self._root)[:, 0]
         return self.prior * (dual @ self.projection.design)
 
+    def whiten(self, moments: Tensor) -> Tensor:
+        """Columns of moments, in units in which P'y is standard normal under the prior."""
+        return torch.linalg.solve_triangular(self._root, moments, upper=False)
+
+    def spread(self, features: Tensor) -> Tensor:
+        """The posterior standard deviation of h at rows with these features."""
+        explained = self.whiten(self.projection.design @ (features * self.prior).T).square().sum(0)
+        return (features.square() @ self.prior - explained).clamp(min=0).sqrt()
+
     @property
     def log_evidence(self) -> float:
-        white = torch.linalg.solve_triangular(self._root, self.projection.outcome[:, None], upper=False)
+        white = self.whiten(self.projection.outcome[:, None])
         return float(-0.5 * white.square().sum() - self._root.diagonal().log().sum())
 
     @cached_property

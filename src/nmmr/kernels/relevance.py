@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from nmmr.data.profiles import broad_shapes
 from nmmr.data.sample import Sample, with_constant
 
 HALF_WEIGHT = 50.0
@@ -22,12 +23,8 @@ def covariate_weights(sample: Sample) -> Tensor:
     if count < 2:
         return covariates.new_ones(count)
 
-    def shapes(columns: Tensor) -> list[Tensor]:
-        bump = (-columns.square() / 2).exp()
-        return [columns, (2 * columns).tanh(), bump.square(), columns * bump]
-
-    terms = torch.stack([*shapes(covariates), covariates * sample.treatment[:, :1]], 2)
-    others = shapes(torch.cat([sample.treatment, sample.instruments], 1))
+    terms = torch.stack([*broad_shapes(covariates), covariates * sample.treatment[:, :1]], 2)
+    others = broad_shapes(torch.cat([sample.treatment, sample.instruments], 1))
     design = torch.cat([terms.flatten(1), with_constant(torch.cat(others, 1))], 1)
     inverse = torch.linalg.inv(design.T @ design + 0.1 * torch.eye(design.shape[1]).to(design))
     slopes = inverse @ (sample.outcome @ design)

@@ -35,6 +35,13 @@ class Bridge:
             return self.average(values, rows)
         return torch.stack([self(rows.at(value)).mean() for value in values])
 
+    def __add__(self, other: "Bridge") -> "Bridge":
+        return Bridge(
+            lambda rows: self(rows) + other(rows),
+            lambda values, rows: self.mean_at(values, rows) + other.mean_at(values, rows),
+            [*self.history, *other.history],
+        )
+
 
 class Method(ABC):
     """An estimator of h. A subclass holds its settings and implements `solve`."""
@@ -45,7 +52,7 @@ class Method(ABC):
     pixels: ClassVar[bool] = False
     """Whether `solve` takes images as they are, rather than a summary of them."""
     ranks: ClassVar[bool] = True
-    """Whether each heavy-tailed column comes with a second one, of its normal scores."""
+    """Whether a column may gain a companion: normal scores for heavy tails, the fitted effect for a narrow one."""
     score_draws: ClassVar[int] = 100_000
     """The fresh rows over which a tabular benchmark averages h."""
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from nmmr.data.sample import Sample
 from nmmr.kernels.dictionary import Block, dictionary
@@ -16,6 +17,7 @@ from nmmr.kernels.losses import LowRankKernel, moment_loss
 from nmmr.kernels.moments import Features, moment_features, precision, whitener
 from nmmr.kernels.projection import PILOT_ROWS, project
 from nmmr.kernels.relevance import covariate_weights
+from nmmr.kernels.shapes import average_shapes, bend_block, has_shape
 from nmmr.methods.base import Bridge, Method
 from nmmr.settings import settings
 
@@ -47,6 +49,23 @@ def fit_kernels(sample: Sample, weights: Tensor) -> tuple[list[Block], Posterior
     return blocks, maximise_evidence(replace(second, dependence=1 + excess))
 
 
+def closed_form(
+    sample: Sample, blocks: list[Block], posterior: Posterior, *, debias: bool = True
+) -> tuple[Bridge, Tensor]:
+    """The bridge, averaged over shapes if the treatment has one, and the moments P'r of its residuals."""
+    data = posterior.projection
+    design, coefficients = data.design, posterior.coefficients
+    if has_shape(data.pilot):
+        block, weights = bend_block(data.pilot)
+        bends = sum((data.moments(rows).T @ block(rows) for rows in sample.chunks(4096)), weights.new_zeros(()))
+        blocks, design = [*blocks, block], torch.cat([design, bends], 1)
+        coefficients = average_shapes(posterior, bends, weights)
+    if debias:
+        step = posterior.debiased - posterior.coefficients
+        coefficients = coefficients + pad(step, (0, len(coefficients) - len(step)))
+    return linear_combination(blocks, coefficients), data.outcome - design @ coefficients
+
+
 def pilot_weights(sample: Sample) -> Tensor:
     return covariate_weights(sample.subsample(PILOT_ROWS))
 
@@ -56,8 +75,7 @@ class KernelBridge(Method):
     debias: bool
 
     def solve(self, sample: Sample) -> Bridge:
-        blocks, posterior = fit_kernels(sample, pilot_weights(sample))
-        return linear_combination(blocks, posterior.debiased if self.debias else posterior.coefficients)
+        return closed_form(sample, *fit_kernels(sample, pilot_weights(sample)), debias=self.debias)[0]
 
 
 def moment_score(sample: Sample) -> Callable[[Features], Tensor]:

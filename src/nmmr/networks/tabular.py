@@ -25,15 +25,12 @@ class TabularNetwork(nn.Module):
         start = torch.empty(width).uniform_(-(width**-0.5), width**-0.5)
         self.head = nn.Parameter(torch.cat([start, torch.zeros(len(weights) + 1)]))
 
-    def features(self, inputs: Tensor, units: Tensor | None = None) -> Tensor:
-        """What the last layer, `head`, weighs."""
-        units = self.hidden(inputs * self.scale).tanh() if units is None else units
-        return torch.cat([units, SKIP * inputs, torch.ones_like(inputs[:, :1])], 1)
+    def last_layer(self, inputs: Tensor, units: Tensor) -> Tensor:
+        width = self.hidden.out_features
+        return units @ self.head[:width] + SKIP * (inputs @ self.head[width:-1]) + self.head[-1]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """features(inputs) @ head, without the copy."""
-        width, units = self.hidden.out_features, self.hidden(inputs * self.scale).tanh_()
-        return units @ self.head[:width] + SKIP * (inputs @ self.head[width:-1]) + self.head[-1]
+        return self.last_layer(inputs, self.hidden(inputs * self.scale).tanh_())
 
     def mean_at(self, values: Tensor, inputs: Tensor) -> Tensor:
         """The mean output with the leading inputs set to each value. The rest of the first layer is computed once."""
@@ -44,4 +41,4 @@ class TabularNetwork(nn.Module):
             rest = part @ weight[:, lead:].T
             units += torch.stack([(rest + shift).tanh_().sum(0) for shift in shifts])
         means = torch.cat([values, inputs[:, lead:].mean(0).expand(len(values), -1)], 1)
-        return self.features(means, units / len(inputs)) @ self.head
+        return self.last_layer(means, units / len(inputs))
