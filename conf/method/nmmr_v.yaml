@@ -6,4 +6,5 @@ anchor: 2.0
 width: 32
 training:
   steps: 200
+  learning_rate: 0.1
   batch_size: 1024
