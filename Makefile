@@ -6,7 +6,7 @@ OUT ?= outputs/default
 # Hydra overrides for an experiment, such as ARGS="method=nmmr_v 'seed=range(5)'"
 ARGS ?=
 
-.PHONY: help install demo test test-gpu test-slurm demand noise dsprite instruments speed coverage dashboard sync
+.PHONY: help install demo test test-gpu test-slurm demand noise dsprite instruments speed coverage ablation dashboard sync
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / {printf "%-34s %s\n", $$1, $$2}' Makefile
@@ -46,6 +46,9 @@ speed: $(READY) ## Measure time and memory
 
 coverage: $(READY) ## Measure how often the intervals cover the truth
 	$(BIN)/python scripts/coverage_study.py
+
+ablation: $(READY) ## Measure what each part of the recipe is worth
+	$(BIN)/python scripts/ablation.py
 
 dashboard: $(READY) ## Save the W&B workspace with ENTITY=name, or only check it without
 	$(BIN)/python scripts/dashboard.py $(ENTITY) $(if $(PROJECT),--project $(PROJECT))
