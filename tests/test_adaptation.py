@@ -67,6 +67,14 @@ def test_only_a_narrow_effect_gains_a_companion(dataset, companions):
     assert Scaler.fit(sample, ranks=True)(sample).covariates.shape[1] == sample.covariates.shape[1] + companions
 
 
+def test_the_noise_of_clusters_is_not_taken_for_a_narrow_effect():
+    rng, cluster = np.random.default_rng(0), np.arange(3000) % 30
+    (level, shock), (z, v, e) = rng.standard_normal((2, 30)), rng.standard_normal((3, 3000))
+    sample = Sample.of(z + v + e + 2 * shock[cluster], z + v, z, covariates=level[cluster])
+    sample = replace(sample, clusters=torch.as_tensor(cluster))
+    assert Scaler.fit(sample, ranks=True)(sample).covariates.shape[1] == 1
+
+
 def test_a_seasonal_peak_is_followed():
     """Without the companion column the error is above 2,000."""
     benchmark = named("dataset", "hartford")

@@ -34,12 +34,12 @@ def regress(design: Tensor, outcome: Tensor) -> Tensor:
     return torch.linalg.solve(design.T @ design + 0.01 * torch.eye(design.shape[1]).to(design), outcome @ design)
 
 
-def profile(column: Tensor, broad: Tensor, residual: Tensor) -> Transform | None:
+def profile(column: Tensor, broad: Tensor, residual: Tensor, units: int) -> Transform | None:
     """The map from a column to its standardised effect, if that is more than the `broad` one already fitted."""
     shapes = narrow_shapes(column)
     features = shapes(column)
     share = 1 - (residual - features @ regress(features, residual)).var() / residual.var()
-    if not (share * len(column) > LEAST_WALD and share > LEAST_SHARE):
+    if not (share * units > LEAST_WALD and share > LEAST_SHARE):
         return None
     heights = regress(features, residual + broad)
     heights = (heights - (features @ heights).mean()) / (features @ heights).std()
@@ -58,4 +58,6 @@ def profiles(sample: Sample) -> dict[int, Transform]:
     design = torch.cat([own.flatten(1), with_constant(torch.cat(others, 1))], 1)
     slopes = regress(design, sample.outcome)
     residual, broad = sample.outcome - design @ slopes, (own * slopes[: own[0].numel()].view_as(own[0])).sum(2)
-    return {index: at for index in graded if (at := profile(columns[index], broad[:, index], residual))}
+    # Rows of a cluster count as one, or a covariate that tells clusters apart would absorb their noise.
+    units = len(sample if sample.clusters is None else sample.clusters.unique())
+    return {index: at for index in graded if (at := profile(columns[index], broad[:, index], residual, units))}
