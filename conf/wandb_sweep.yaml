@@ -18,7 +18,7 @@ parameters:
     max: 5.0
   method.training.learning_rate:
     distribution: log_uniform_values
-    min: 0.003
-    max: 0.05
+    min: 0.01
+    max: 0.2
   method.width:
-    values: [64, 128, 256]
+    values: [16, 32, 64]

@@ -1,6 +1,6 @@
 """A closed-form bridge: a sum of kernels, each with the penalty that the evidence gives it.
 
-It is the anchor of NMMR, the treatment bridge, and the yardstick behind every flexible method's bands.
+It is the start of NMMR, the treatment bridge, and the yardstick behind every flexible method's bands.
 """
 
 from collections.abc import Callable, Sequence

@@ -10,7 +10,7 @@ SKIP = 0.1
 
 
 class TabularNetwork(nn.Module):
-    """One wide layer of sharp tanh units, plus a linear term.
+    """One layer of sharp tanh units, plus a linear term.
 
     The units level off, so away from the data the nonlinear part stays within what it has seen.
     """
