@@ -82,13 +82,14 @@ def errors(variants: dict[str, Variant], design: str, n: int, seed: int) -> dict
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"some of {', '.join(PARTS)}")
+    parser.add_argument("--designs", nargs="+", help="in place of the part's own")
     parser.add_argument("--replicates", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0, help="1000 or more to choose between variants")
     parser.add_argument("--jobs", type=int, default=-1)
     given = parser.parse_args()
     seeds = range(given.first_seed, given.first_seed + given.replicates)
     for variants, designs, n in map(PARTS.get, given.parts):
-        jobs = [(design, n, seed) for design in designs for seed in seeds]
+        jobs = [(design, n, seed) for design in given.designs or designs for seed in seeds]
         runs = pd.DataFrame(Parallel(given.jobs)(delayed(errors)(variants, *job) for job in jobs))
         print(f"n = {n:,}: {runs.size} fits, {(runs == math.inf).sum().sum()} failed")
         medians = runs.groupby(pd.Series(job[0] for job in jobs), sort=False).median()

@@ -92,6 +92,12 @@ def test_levelling_off_touches_few_pairs_and_only_under_poor_overlap():
     assert not shifts(named("dataset", "kink").sample(2000, 0)).any()
 
 
+def test_a_bridge_that_extrapolates_with_little_doubt_is_left_alone():
+    u, *e = np.random.default_rng(0).standard_normal((5, 4000))
+    a = u + e[0] / 2
+    assert not shifts(Sample.of(np.sin(a) + (1 + a / 2) * u + 0.15 * e[1], a, u + e[2] / 5, u + e[3] / 5)).any()
+
+
 def test_an_outlying_treatment_is_not_levelled_off():
     """Holding h at the donor's own proxy would bring the confounding back."""
     u, *e = np.random.default_rng(0).standard_normal((5, 2000))

@@ -15,12 +15,10 @@ from nmmr.kernels.evidence import Posterior
 from nmmr.kernels.moments import Features
 from nmmr.kernels.projection import design_matrix
 
-REACH = 7.0
-"""A pair is in doubt only if its posterior spread is this many times the upper decile of real rows' spreads,"""
-TRUSTED_SHARE = 0.95
-"""and above that of this share of random pairs,"""
-NEGLIGIBLE = 0.05
-"""and above this fraction of the outcome's standard deviation."""
+POOR_OVERLAP = 0.2
+"""Nothing is levelled off unless one random pair in a hundred has this posterior spread, in outcome SDs."""
+REACH, TRUSTED_SHARE = 7.0, 0.95
+"""A pair is in doubt if its spread is this many times real rows' upper decile, and above this share of pairs."""
 PAIRS, STEPS = 2048, 8
 
 
@@ -41,12 +39,13 @@ def level_off(
 
     pilot = posterior.projection.pilot
     usual = pilot.subsample(PAIRS)
-    limit = max(
-        REACH * float(posterior.spread(design_matrix(blocks, usual)).quantile(0.9)),
-        float(doubt_from(usual)(paired(usual, pilot)).quantile(TRUSTED_SHARE)),
-        NEGLIGIBLE,
+    at_random, shift = doubt_from(usual)(paired(usual, pilot)), torch.zeros_like(pairs.outcome)
+    if at_random.quantile(0.99) < POOR_OVERLAP:
+        return shift
+    limit = at_random.quantile(TRUSTED_SHARE).maximum(
+        REACH * posterior.spread(design_matrix(blocks, usual)).quantile(0.9)
     )
-    shift, doubtful = torch.zeros_like(pairs.outcome), doubt_from(donors)(pairs) > limit
+    doubtful = doubt_from(donors)(pairs) > limit
     if doubtful.any():
         start, end = donors[doubtful], pairs[doubtful]
         held, doubt = h(start), doubt_from(start)
