@@ -1,0 +1,1 @@
+"""An endless family of numbered designs, which no method can memorise."""
