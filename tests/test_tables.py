@@ -6,7 +6,7 @@ import pytest
 from conftest import PROXIES, base_table
 
 import nmmr
-from nmmr.data import limits
+from nmmr.tables import limits
 
 
 def fit(frame, method="two_sls", **roles):
@@ -105,7 +105,7 @@ def test_a_refusal_names_its_cause_in_one_line(base, cause):
 
 
 def test_a_table_past_a_limit_is_refused(base, monkeypatch):
-    monkeypatch.setattr("nmmr.data.files.MOST_ROWS", 100)
+    monkeypatch.setattr("nmmr.tables.files.MOST_ROWS", 100)
     with pytest.raises(nmmr.DataError, match="limit"):
         fit(base)
     with pytest.raises(nmmr.DataError, match="limit"):

@@ -1,10 +1,33 @@
-# The architecture and training that nmmr_u, nmmr_v and naive_net share.
-width: 128
+# The architecture and training that nmmr_u, nmmr_v and naive_net share. docs/methods.md explains each setting.
+width: 32
+members: 2
+network:
+  treatment: {share: 0.375, variance: 1.0}
+  proxies: {share: 0.25, variance: 0.3}
+  each_covariate: {share: 0.125, variance: 0.1}
+  covariates: {share: 0.375, variance: 0.3}
+  joint: {share: 0.25, variance: 0.3}
+  most_columns: 10
+  sharpness: 1.5
+  drift: 1.5
+  bias_drift: 0.7
+  linear_variance: 4.0
+  product_variance: 0.1
+screening:
+  least_wald: 6.0
+  most_covariates: 10
+  most_endogenous: 20
+  half_weight: 50.0
+  total: 1.5
 training:
-  steps: 300
-  learning_rate: 0.03
-  weight_decay: 0.0
+  steps: 25
+  learning_rate: 1.0
   batch_size: 2048
+  full_steps: 8
+  growth: 1.3
+  warm_up: 5
+  conviction: 0.3
+  tails: 3.0
 images:
   encoders: [index, mlp] # or conv
   training:

@@ -1,3 +1,4 @@
+defaults: [_relevance, _moments, _self_]
 _target_: nmmr.methods.deep_gmm.DeepGMM
 hidden: [32, 32]
 critic_speed: 5.0

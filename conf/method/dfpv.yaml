@@ -1,3 +1,4 @@
+defaults: [_relevance, _moments, _self_]
 _target_: nmmr.methods.dfpv.DFPV
 hidden: [32, 16]
 features: 4

@@ -1,4 +1,4 @@
-defaults: [_ratio, _self_]
+defaults: [_ratio, _relevance, _self_]
 _target_: nmmr.methods.importance_weighting.WeightedNetwork
 squared_error: 0.0
 hidden: [32, 32]

@@ -1,10 +1,22 @@
 defaults: [_network, _self_]
 _target_: nmmr.methods.nmmr.NMMR
 statistic: v
-anchor: 2.0
-# On tables the network only corrects a closed form, so it is smaller than naive_net's.
-width: 32
-training:
-  steps: 200
-  learning_rate: 0.1
-  batch_size: 1024
+kernel:
+  controls: true
+  efficient: true
+  landmarks: 60
+  bandwidth: 0.6
+  treatment_bandwidth: 0.4
+  ridge: 3.0
+  rank: 200
+  nugget: 200.0
+  width: 24
+  training: # of the reduced form
+    steps: 12
+    learning_rate: 10.0
+    batch_size: 2048
+    full_steps: 6
+    growth: 1.5
+    warm_up: 2
+    conviction: 0.3
+    tails: 3.0

@@ -1,2 +1,3 @@
+defaults: [_evidence, _self_]
 _target_: nmmr.methods.sieve.Sieve
 knots: 8

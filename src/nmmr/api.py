@@ -12,14 +12,14 @@ from pydantic import TypeAdapter
 from tqdm import tqdm
 
 from nmmr.configs import named
-from nmmr.data.roles import Roles
-from nmmr.data.table import Columns
 from nmmr.errors import DataError
 from nmmr.inference.curve import Effect
 from nmmr.inference.findings import Findings, investigate
 from nmmr.methods.base import Method, choose_device
 from nmmr.reports.fit_text import summary
 from nmmr.storage import write_atomically
+from nmmr.tables.roles import Roles
+from nmmr.tables.table import Columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,11 +8,11 @@ from numpy.random import Generator
 from pydantic import FilePath
 
 from nmmr.benchmarks.base import Benchmark, Target
-from nmmr.data.roles import Roles
 from nmmr.data.sample import Sample
-from nmmr.data.table import Columns, Table
 from nmmr.errors import DataError
 from nmmr.settings import settings
+from nmmr.tables.roles import Roles
+from nmmr.tables.table import Columns, Table
 
 Name = str | int
 

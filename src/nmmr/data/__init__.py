@@ -1,1 +1,1 @@
-"""A sample with its roles; scaling; reading and checking a table."""
+"""A sample and its scaling."""

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from nmmr.data.scaling import Scaler
-from nmmr.data.table import Table
 from nmmr.errors import FitError, Unsupported
 from nmmr.inference import diagnostics
 from nmmr.inference.bands import band_covariance
@@ -24,6 +23,7 @@ from nmmr.inference.overlap import supported
 from nmmr.inference.strength import strength
 from nmmr.methods.base import Method, seeded
 from nmmr.methods.least_squares import LeastSquares
+from nmmr.tables.table import Table
 
 DIAGNOSTIC_ROWS = 20_000
 ESTIMATORS = {

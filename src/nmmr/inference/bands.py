@@ -11,28 +11,30 @@ from dataclasses import replace
 from torch import Tensor
 
 from nmmr.data.sample import Sample
-from nmmr.data.scaling import Scaler
-from nmmr.inference.variance import summed_covariance
-from nmmr.kernels.projection import design_matrix
-from nmmr.methods.kernel_bridge import fit_kernels, mean_features, pilot_weights
+from nmmr.inference.yardstick import yardstick
+from nmmr.kernels.blocks import Combination, mean_features
+from nmmr.kernels.problem import MomentProblem
+from nmmr.methods.kernel_bridge.u_step import UStep
 
 
 def band_covariance(sample: Sample, grid: Tensor, estimate: Tensor) -> Tensor:
-    scaler = Scaler.fit(sample, ranks=True)
+    method = yardstick()
+    scaler = method.scaler(sample)
     sample, grid, estimate = scaler(sample), scaler.treatment(grid), (estimate - scaler.centre) / scaler.spread
-    blocks, posterior = fit_kernels(sample, pilot_weights(sample))
-    data, coefficients, targets = posterior.projection, posterior.debiased, mean_features(blocks, grid, sample)
-    sensitivity, parts = posterior.sensitivity(targets), list(zip(blocks, coefficients.split(data.sizes), strict=True))
+    blocks, posterior = method.posterior(MomentProblem.outcome_bridge(sample), method.relevance.weights(sample))
+    step = UStep(posterior, method.least_identified)
+    data, coefficients, targets = posterior.projection, step.coefficients, mean_features(blocks, grid, sample)
+    sensitivity, parts = step.sensitivity(targets), list(zip(blocks, coefficients.split(data.sizes), strict=True))
 
     def influence(rows: Sample) -> Tensor:
-        residual = rows.outcome - design_matrix(blocks, rows) @ coefficients
+        residual = rows.outcome - Combination(blocks, coefficients)(rows)
         averaging = sum(block.at_each(grid, rows, part) for block, part in parts) / len(sample)
         return residual[:, None] * (data.moments(rows) @ sensitivity.T) + averaging
 
     # Undersmoothing: the penalty of every block but the linear one falls by log n.
     looser = posterior.prior.clone()
     looser[data.sizes[0] :] *= math.log(len(sample))
-    gap = targets @ replace(posterior, prior=looser).debiased - estimate
+    gap = targets @ UStep(replace(posterior, prior=looser), method.least_identified).coefficients - estimate
     return scaler.spread**2 * (
-        summed_covariance(sample, influence) + posterior.bias_covariance(targets) + gap.outer(gap)
+        sample.covariance_of_sum(map(influence, sample.chunks())) + posterior.bias_covariance(targets) + gap.outer(gap)
     )

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from nmmr.data.roles import fold
 from nmmr.errors import DataError
+from nmmr.tables.roles import fold
 
 NORMAL_95 = float(ndtri(0.975))
 Value = float | str

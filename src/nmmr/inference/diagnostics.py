@@ -8,7 +8,6 @@ from torch import Tensor
 from nmmr.data.sample import Sample
 from nmmr.inference.curve import Curve
 from nmmr.inference.strength import STRONG, Strength
-from nmmr.inference.variance import independent_units
 
 ORDINALS = ("first", "second", "third", "fourth", "fifth")
 FEW_CLUSTERS, FEW = 30, 10
@@ -122,7 +121,7 @@ def describe_scarcity(sample: Sample, *, discrete: bool) -> list[Diagnostic]:
     parts = [sample[rows] for rows in arm_rows(sample)] if discrete else [sample]
     where, shortages = " in one arm" if discrete else "", []
     if sample.clusters is not None:
-        total, fewest = independent_units(sample), min(map(independent_units, parts))
+        total, fewest = sample.units, min(part.units for part in parts)
         if total < FEW_CLUSTERS or fewest < FEW:
             shortages.append(f"{total} clusters" if total < FEW_CLUSTERS else f"{fewest} clusters{where}")
     ends = sample.outcome.min(), sample.outcome.max()

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from nmmr.data.sample import Sample
-from nmmr.data.scaling import Scaler
 from nmmr.errors import DataError
-from nmmr.inference.variance import score_covariance
+from nmmr.inference.yardstick import yardstick
+from nmmr.kernels.blocks import Combination
+from nmmr.kernels.problem import MomentProblem
 from nmmr.methods.base import Bridge
-from nmmr.methods.kernel_bridge import fit_kernels, linear_combination, pilot_weights
 
 FOLDS = 5
 
@@ -25,21 +25,13 @@ def in_arm(rows: Sample, arm: Tensor) -> Tensor:
 
 
 def treatment_bridge(sample: Sample, arm: Tensor) -> Bridge:
-    """Solve E[1(A = a) q(Z, X) - 1 | W, X] = 0: an instrumental problem in which W instruments Z."""
-    scaler = Scaler.fit(sample, ranks=True)
-
-    def swap(rows: Sample) -> Sample:
-        rows = scaler(rows)
-        return replace(rows, treatment=rows.instruments, instruments=rows.proxies, proxies=rows.proxies[:, :0])
-
-    gate = in_arm(sample, arm)
-    share, swapped = gate.mean(), swap(sample)
-    weights = pilot_weights(replace(swapped, outcome=gate))
-    # The solver expects a unit scale, so it finds share * q.
-    problem = replace(swapped, outcome=torch.ones_like(gate), gate=gate / share)
-    blocks, posterior = fit_kernels(problem, weights)
-    scaled = linear_combination(blocks, posterior.coefficients)
-    return Bridge(lambda rows: scaled(swap(rows)) / share)
+    """q, with E[1(A = a) q(Z, X) - 1 | W, X] = 0."""
+    method, treated = yardstick(), in_arm(sample, arm)
+    scaler = method.scaler(sample)
+    problem = MomentProblem.treatment_bridge(scaler(sample), treated)
+    blocks, posterior = method.posterior(problem, method.relevance.weights(replace(problem.rows, outcome=treated)))
+    q = Combination(blocks, posterior.coefficients / treated.mean())
+    return Bridge(lambda rows: q(MomentProblem.for_treatment_bridge(scaler(rows))))
 
 
 def doubly_robust(
@@ -61,4 +53,4 @@ def doubly_robust(
         scores[folds == fold] = torch.stack(
             [h(rows.at(arm)) + in_arm(rows, arm) * fit_treatment(training, arm)(rows) * residual for arm in arms], 1
         )
-    return scores.mean(0), score_covariance(sample, scores / len(sample))
+    return scores.mean(0), sample.covariance_of_sum([scores / len(sample)])

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import torch
 
-from nmmr.data.roles import Roles
-from nmmr.data.table import Columns, Table
 from nmmr.errors import DataError, nearest
 from nmmr.inference.analysis import Analysis, analyse, treatment_grid
 from nmmr.inference.curve import Curve, Effect, Value, same_label
 from nmmr.methods.base import Method, threads_for
+from nmmr.tables.roles import Roles
+from nmmr.tables.table import Columns, Table
 
 
 @dataclass(frozen=True)

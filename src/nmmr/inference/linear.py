@@ -3,7 +3,6 @@
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.inference.variance import summed_covariance
 from nmmr.methods.two_sls import two_stage
 
 
@@ -25,4 +24,4 @@ def linear_curve(sample: Sample, grid: Tensor) -> tuple[Tensor, Tensor]:
         return values
 
     design = with_constant(grid)
-    return design @ own + means @ others, design @ summed_covariance(sample, influence) @ design.T
+    return design @ own + means @ others, design @ sample.covariance_of_sum(map(influence, sample.chunks())) @ design.T

@@ -6,10 +6,9 @@ import torch
 from scipy.stats import chi2
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.inference.variance import independent_units, score_covariance
+from nmmr.inference.yardstick import yardstick
 from nmmr.kernels.gaussian import inverse_root, median_distance, nystrom
 from nmmr.methods.base import Bridge
-from nmmr.methods.kernel_bridge import pilot_weights
 
 KERNEL_MOMENTS = 10
 
@@ -20,16 +19,16 @@ def moment_p_value(sample: Sample, fit: Callable[[Sample], Bridge]) -> float | N
     The refit's own sampling error adds to the moments' variance, and is allowed for.
     """
     training, rows = sample.split(2)
-    room = independent_units(rows) // 5
+    room = rows.units // 5
     if room < 3:
         return None
-    points = rows.weighted(pilot_weights(training)).conditioning
+    points = rows.weighted(yardstick().relevance.weights(training)).conditioning
     kernel = nystrom(points, 50, median_distance(points))(points)
     kernel = kernel - kernel.mean(0)
     leading = kernel @ torch.linalg.eigh(kernel.T @ kernel)[1].flip(1)[:, :KERNEL_MOMENTS]
     basis = with_constant(torch.cat([rows.instruments[:, :KERNEL_MOMENTS], leading], 1))[:, :room]
     scores = (rows.outcome - fit(training)(rows))[:, None] * (basis @ inverse_root(basis.T @ basis, 1e-10))
-    covariance = score_covariance(rows, scores)
+    covariance = rows.covariance_of_sum([scores])
     if covariance.trace() < 1e-16:
         return 1.0
     white = inverse_root(covariance * (1 + len(rows) / len(training)), 1e-10)

@@ -8,7 +8,6 @@ from scipy.stats import chi2
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.inference.variance import score_covariance
 from nmmr.kernels.gaussian import inverse_root, outer
 
 STRONG = 10.0
@@ -52,7 +51,7 @@ def linear_strength(sample: Sample) -> Strength:
         # Clusters can make a first stage look stronger than it is: divide by the design effect.
         fitted = z @ left
         error = w @ right.T - fitted * correlations
-        variance = score_covariance(sample, fitted * error)
+        variance = sample.covariance_of_sum([fitted * error])
         f /= (variance.diagonal() / error.square().mean(0).clamp(min=1e-300)).clamp(min=1)
     return Strength(correlations.tolist(), f.tolist(), count)
 

@@ -8,16 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+from pydantic import PositiveFloat
 from torch import Tensor
 
 from nmmr.kernels.projection import Projection
-
-LINEAR_PRIOR = 10.0
-"""The prior variance of the first block's coefficients: nearly flat for standardised data."""
-TYPICAL_PRIOR, CONVICTION = 0.3, 0.05
-"""A weak Gamma hyperprior, which keeps a block's variance from collapsing to exactly zero."""
-LEAST_IDENTIFIED = 0.2
-"""About the sampling error of a direction's identified share: smaller shares are not inverted."""
+from nmmr.settings import settings
 
 
 @dataclass(frozen=True)
@@ -43,46 +38,10 @@ class Posterior:
         """Columns of moments, in units in which P'y is standard normal under the prior."""
         return torch.linalg.solve_triangular(self._root, moments, upper=False)
 
-    def spread(self, features: Tensor) -> Tensor:
-        """The posterior standard deviation of h at rows with these features."""
-        explained = self.whiten(self.projection.design @ (features * self.prior).T).square().sum(0)
-        return (features.square() @ self.prior - explained).clamp(min=0).sqrt()
-
     @property
     def log_evidence(self) -> float:
         white = self.whiten(self.projection.outcome[:, None])
         return float(-0.5 * white.square().sum() - self._root.diagonal().log().sum())
-
-    @cached_property
-    def _directions(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Directions of unit curvature under the V loss, the share of it that the U loss keeps, and K's diagonal."""
-        data = self.projection
-        scaled = data.design * self.prior.sqrt()
-        values, vectors = torch.linalg.eigh(scaled @ scaled.T)
-        kept = values > 1e-4 * self.noise
-        values, vectors = values[kept], vectors[:, kept]
-        basis = self.prior.sqrt()[:, None] * (scaled.T @ vectors) / (values * (values + self.noise)).sqrt()
-        diagonal = data.moments(data.pilot).square().sum(1) * data.dependence * data.n / len(data.pilot)
-        features = data.pilot_design @ basis
-        spurious, rotation = torch.linalg.eigh((features * diagonal[:, None]).T @ features)
-        return basis @ rotation, 1 - spurious, diagonal
-
-    @cached_property
-    def debiased(self) -> Tensor:
-        """The coefficients after one damped Newton step on the U loss.
-
-        The diagonal of the V loss pulls a fit toward plain regression, the more so the weaker the proxies.
-        """
-        directions, identified, diagonal = self._directions
-        data = self.projection
-        pull = (diagonal * data.residual(self.coefficients)) @ data.pilot_design @ directions
-        gain = identified.clamp(min=0) * (1 + LEAST_IDENTIFIED**2) / (identified.square() + LEAST_IDENTIFIED**2)
-        return self.coefficients - directions @ (gain * pull)
-
-    def sensitivity(self, targets: Tensor) -> Tensor:
-        """How `targets @ debiased` moves with the moments P'r."""
-        directions, identified, _ = self._directions
-        return (targets @ directions / identified.clamp(min=LEAST_IDENTIFIED)) @ (self.projection.design @ directions).T
 
     def bias_covariance(self, targets: Tensor) -> Tensor:
         """The mean square, under the prior, of the bias that the penalty leaves in `targets @ coefficients`."""
@@ -92,20 +51,30 @@ class Posterior:
         return missed @ missed.T
 
 
-def maximise_evidence(data: Projection, rounds: int = 24) -> Posterior:
-    """MacKay's fixed-point updates of each block's prior variance, with the noise taken from the residuals."""
-    grams = torch.stack([block @ block.T for block in data.design.split(data.sizes, 1)])
-    sizes = torch.tensor(data.sizes, device=grams.device)
-    variances = grams.new_full((len(grams),), 0.1)
-    variances[0] = LINEAR_PRIOR
-    noise, identity = grams.new_tensor(0.5), torch.eye(grams.shape[1]).to(grams)
-    for step in range(rounds):
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(torch.tensordot(variances, grams, 1) + noise * identity))
-        dual = inverse @ data.outcome
-        if step % 4 == 0:
-            residual = data.residual(variances.repeat_interleave(sizes) * (dual @ data.design))
-            noise = data.dependence * (data.pilot_weights * residual.square()).mean().clamp(min=1e-6)
-        signal = variances * (grams @ dual @ dual) + CONVICTION
-        freedom = variances * (grams.flatten(1) @ inverse.flatten() + CONVICTION / TYPICAL_PRIOR)
-        variances[1:] = (variances * signal / freedom).clamp(1e-9, 1e3)[1:]
-    return Posterior(data, variances.repeat_interleave(sizes), noise)
+@settings
+class Evidence:
+    linear_prior: PositiveFloat
+    """The prior variance of the first block's coefficients: nearly flat for standardised data."""
+    typical_prior: PositiveFloat
+    conviction: PositiveFloat
+    """These two are a weak Gamma hyperprior, which keeps a block's variance from collapsing to exactly zero."""
+
+    def maximise(self, data: Projection, rounds: int = 24) -> Posterior:
+        """MacKay's fixed-point updates of each block's prior variance, with the noise taken from the residuals."""
+        grams = torch.stack([block @ block.T for block in data.design.split(data.sizes, 1)])
+        sizes = torch.tensor(data.sizes, device=grams.device)
+        variances = grams.new_full((len(grams),), 0.1)
+        variances[0] = self.linear_prior
+        noise, identity = grams.new_tensor(0.5), torch.eye(grams.shape[1]).to(grams)
+        for step in range(rounds):
+            inverse = torch.cholesky_inverse(
+                torch.linalg.cholesky(torch.tensordot(variances, grams, 1) + noise * identity)
+            )
+            dual = inverse @ data.outcome
+            if step % 4 == 0:
+                residual = data.residual(variances.repeat_interleave(sizes) * (dual @ data.design))
+                noise = data.dependence * (data.pilot_weights * residual.square()).mean().clamp(min=1e-6)
+            signal = variances * (grams @ dual @ dual) + self.conviction
+            freedom = variances * (grams.flatten(1) @ inverse.flatten() + self.conviction / self.typical_prior)
+            variances[1:] = (variances * signal / freedom).clamp(1e-9, 1e3)[1:]
+        return Posterior(data, variances.repeat_interleave(sizes), noise)

@@ -1,9 +1,9 @@
 """The Gaussian kernel and its low-rank (Nystrom) features."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
+
+from nmmr.modules import PlainModule
 
 
 def gram(left: Tensor, right: Tensor) -> Tensor:
@@ -36,11 +36,19 @@ def inverse_root(matrix: Tensor, tolerance: float = 1e-6) -> Tensor:
     return vectors[:, kept] / values[kept].sqrt()
 
 
-def nystrom(points: Tensor, count: int, bandwidth: float | Tensor) -> Callable[[Tensor], Tensor]:
+class Nystrom(PlainModule):
+    bandwidth: float
+    landmarks: Tensor
+    root: Tensor
+
+    def forward(self, values: Tensor) -> Tensor:
+        return gram(values / self.bandwidth, self.landmarks) @ self.root
+
+
+def nystrom(points: Tensor, count: int, bandwidth: float) -> Nystrom:
     """A map to at most `count` features whose inner products approximate the kernel."""
     landmarks = choose_landmarks(points / bandwidth, count)
-    root = inverse_root(gram(landmarks, landmarks))
-    return lambda values: gram(values / bandwidth, landmarks) @ root
+    return Nystrom(bandwidth, landmarks, inverse_root(gram(landmarks, landmarks)))
 
 
 def outer(left: Tensor, right: Tensor) -> Tensor:

@@ -1,12 +1,14 @@
 """The U and V losses of maximum moment restriction.
 
-Both estimate the risk E[r r' k], with r and r' the residuals of two independent rows.
+Both estimate the risk E[r r' k], with r and r' the residuals of two independent rows. Residuals lie along the
+last dimension; any dimension before it holds separate fits.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Protocol
 
+import torch
 from torch import Tensor
 
 Statistic = Literal["u", "v"]
@@ -31,41 +33,33 @@ class ExactKernel:
         return self.matrix.diagonal()
 
     def quadratic(self, residual: Tensor) -> Tensor:
-        return residual @ self.matrix @ residual
+        return (residual @ self.matrix * residual).sum(-1)
 
 
 @dataclass
 class LowRankKernel:
-    """K = PP', so that r'Kr = |P'r|^2 costs time linear in n."""
+    """K = FF' + diag(nugget), so that r'Kr costs time linear in n."""
 
     features: Tensor
+    nugget: Tensor
 
     @cached_property
     def diagonal(self) -> Tensor:
-        return self.features.square().sum(1)
+        return torch.linalg.vector_norm(self.features, dim=1).square() + self.nugget
 
     def quadratic(self, residual: Tensor) -> Tensor:
-        return (residual @ self.features).square().sum()
+        return (residual @ self.features).square().sum(-1) + residual.square() @ self.nugget
 
 
-@dataclass
-class SketchedKernel:
-    """A low-rank kernel on all rows, evaluated on a weighted few of them.
-
-    P'r is known exactly for a reference fit. The few rows estimate only the change from there.
-    """
-
-    features: Tensor
-    diagonal: Tensor
-    offset: Tensor
-
-    def quadratic(self, residual: Tensor) -> Tensor:
-        return (self.offset + residual @ self.features).square().sum()
-
-
-def moment_loss(kernel: Kernel, residual: Tensor, statistic: Statistic, n: int | None = None) -> Tensor:
+def moment_loss(kernel: Kernel, residual: Tensor, statistic: Statistic) -> Tensor:
     """V = r'Kr / n^2. U leaves out the diagonal of K and divides by n(n - 1), which makes it unbiased."""
-    n = n or len(residual)
+    n = residual.shape[-1]
     if statistic == "v":
         return kernel.quadratic(residual) / n**2
-    return (kernel.quadratic(residual) - kernel.diagonal @ residual.square()) / (n * (n - 1))
+    return (kernel.quadratic(residual) - residual.square() @ kernel.diagonal) / (n * (n - 1))
+
+
+def guard(kernel: Kernel, move: Tensor) -> Tensor:
+    """What bounds the U loss below: the diagonal that it left out, charged on a move from some reference fit."""
+    n = move.shape[-1]
+    return move.square() @ kernel.diagonal / (n * (n - 1))

@@ -1,4 +1,4 @@
-"""Reduce a sample to what the moment loss sees of it: P'y and P'F."""
+"""Reduce a moment problem to what the moment loss sees of it: P'y and P'F."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +8,7 @@ from torch import Tensor
 
 from nmmr.data.sample import Sample
 from nmmr.kernels.moments import Features, whitener
-
-PILOT_ROWS = 12_000
-"""Landmarks, weights and the noise level come from at most this many rows."""
+from nmmr.kernels.problem import MomentProblem
 
 
 @dataclass(frozen=True)
@@ -24,22 +22,14 @@ class Projection:
     moments: Features
     """Rows to their rows of P."""
     n: int
-    pilot: Sample
+    pilot: MomentProblem
     pilot_design: Tensor
     pilot_weights: Tensor
     dependence: float = 1.0
     """How many times the variance of the moments exceeds that for independent rows."""
 
     def residual(self, coefficients: Tensor) -> Tensor:
-        return self.pilot.outcome - self.pilot_design @ coefficients
-
-    def design_effect(self, coefficients: Tensor) -> float:
-        """Estimate `dependence` for the pilot, from its clusters."""
-        if self.pilot.clusters is None:
-            return 1.0
-        scores = self.moments(self.pilot) * self.residual(coefficients)[:, None]
-        sums = scores.new_zeros(int(self.pilot.clusters.max()) + 1, scores.shape[1])
-        return max(1.0, float(sums.index_add_(0, self.pilot.clusters, scores).square().sum() / scores.square().sum()))
+        return self.pilot.target - self.pilot_design @ coefficients
 
     def select(self, blocks: Sequence[int]) -> "Projection":
         columns = torch.arange(sum(self.sizes), device=self.design.device).split(self.sizes)
@@ -52,14 +42,13 @@ class Projection:
         )
 
 
-def design_matrix(blocks: Sequence[Features], rows: Sample) -> Tensor:
-    design = torch.cat([block(rows) for block in blocks], 1)
-    return design if rows.gate is None else design * rows.gate[:, None]
+def design_matrix(blocks: Sequence[Features], problem: MomentProblem) -> Tensor:
+    return torch.cat([block(problem.rows) for block in blocks], 1) * problem.multiplier[:, None]
 
 
 def project(
-    sample: Sample,
-    pilot: Sample,
+    problem: MomentProblem,
+    pilot: MomentProblem,
     blocks: Sequence[Features],
     moments: Features,
     *,
@@ -69,19 +58,19 @@ def project(
 ) -> Projection:
     """One pass over the rows, in memory that does not grow with n. A `ridge` of None leaves the moments unwhitened."""
     pilot_design = design_matrix(blocks, pilot) if pilot_design is None else pilot_design
-    cross = outcome = design = sample.outcome.new_zeros(())
-    for rows in [pilot] if pilot is sample else sample.chunks(4096):
-        raw = moments(rows)
+    cross = outcome = design = problem.target.new_zeros(())
+    for part in [pilot] if pilot is problem else problem.chunks(4096):
+        raw = moments(part.rows)
         weighted = (raw * precision(raw)[:, None]).T
         cross = cross + weighted @ raw
-        outcome = outcome + weighted @ rows.outcome
-        design = design + weighted @ (pilot_design if rows is pilot else design_matrix(blocks, rows))
+        outcome = outcome + weighted @ part.target
+        design = design + weighted @ (pilot_design if part is pilot else design_matrix(blocks, part))
     white = torch.eye(len(cross)).to(cross) if ridge is None else whitener(cross, ridge)
 
     def whitened(rows: Sample) -> Tensor:
         raw = moments(rows)
         return (raw * precision(raw)[:, None]) @ white
 
-    sizes = [block(pilot[:1]).shape[1] for block in blocks]
-    weights = precision(raw if pilot is sample else moments(pilot))
-    return Projection(outcome @ white, white.T @ design, sizes, whitened, len(sample), pilot, pilot_design, weights)
+    sizes = [block(pilot.rows[:1]).shape[1] for block in blocks]
+    weights = precision(raw if pilot is problem else moments(pilot.rows))
+    return Projection(outcome @ white, white.T @ design, sizes, whitened, len(problem), pilot, pilot_design, weights)

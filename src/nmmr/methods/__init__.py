@@ -1,1 +1,1 @@
-"""One module per algorithm, and the training loop that they share."""
+"""The estimators: one module each, or one folder for a large one."""

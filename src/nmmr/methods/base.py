@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Literal
 
 import torch
@@ -12,35 +12,50 @@ from torch import Tensor
 from nmmr.data.sample import CHUNK, Sample
 from nmmr.data.scaling import Scaler
 from nmmr.errors import DataError, FitError, Unsupported
+from nmmr.methods.profiles import with_profiles
+from nmmr.modules import PlainModule, load_module, save_module
 
 
-@dataclass(frozen=True)
-class Bridge:
-    """A fitted h: a function from rows to one number each."""
+class Bridge(PlainModule):
+    """A fitted h: a function from rows to one number each.
+
+    If `predict` is a module, the bridge can be saved, and uses that module's own `mean_at` if it has one.
+    """
 
     predict: Callable[[Sample], Tensor]
-    average: Callable[[Tensor, Sample], Tensor] | None = None
-    """A faster `mean_at`, where h has the structure for one."""
     history: Sequence[tuple[int, float]] = ()
     """Training steps and their losses."""
 
     @torch.no_grad()
-    def __call__(self, rows: Sample) -> Tensor:
+    def forward(self, rows: Sample) -> Tensor:
         return torch.cat([self.predict(chunk) for chunk in rows.chunks(64 if rows.has_images else CHUNK // 4)]).double()
 
     @torch.no_grad()
     def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
         """The dose-response curve: the mean of h over `rows`, with the treatment set to each value."""
-        if self.average:
-            return self.average(values, rows)
+        if faster := getattr(self.predict, "mean_at", None):
+            return faster(values, rows)
         return torch.stack([self(rows.at(value)).mean() for value in values])
 
-    def __add__(self, other: "Bridge") -> "Bridge":
-        return Bridge(
-            lambda rows: self(rows) + other(rows),
-            lambda values, rows: self.mean_at(values, rows) + other.mean_at(values, rows),
-            [*self.history, *other.history],
-        )
+    def save(self, path: str | Path) -> None:
+        save_module(self, Path(path))
+
+    @staticmethod
+    def load(path: str | Path) -> "Bridge":
+        return load_module(Path(path))
+
+
+class Rescaled(PlainModule):
+    """A bridge on standardised columns, in the sample's own units."""
+
+    scaler: Scaler
+    scaled: Bridge
+
+    def forward(self, rows: Sample) -> Tensor:
+        return self.scaler.restore(self.scaled(self.scaler(rows)))
+
+    def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
+        return self.scaler.restore(self.scaled.mean_at(self.scaler.treatment(values), self.scaler(rows)))
 
 
 class Method(ABC):
@@ -61,7 +76,8 @@ class Method(ABC):
         """Fit h to a standardised sample."""
 
     def scaler(self, sample: Sample) -> Scaler:
-        return Scaler.fit(sample, pixels=self.pixels, ranks=self.ranks)
+        scaler = Scaler.fit(sample, pixels=self.pixels, ranks=self.ranks)
+        return with_profiles(scaler, sample) if self.ranks and not sample.has_images else scaler
 
     def fit(self, sample: Sample, seed: int = 0) -> Bridge:
         """Fit h, which takes and gives the sample's own units."""
@@ -71,11 +87,7 @@ class Method(ABC):
         with seeded(seed):
             scaler = self.scaler(sample)
             scaled = self.solve(scaler(sample))
-        bridge = Bridge(
-            lambda rows: scaler.restore(scaled(scaler(rows))),
-            lambda values, rows: scaler.restore(scaled.mean_at(scaler.treatment(values), scaler(rows))),
-            scaled.history,
-        )
+        bridge = Bridge(Rescaled(scaler, scaled), scaled.history)
         rows = sample[: 128 if sample.has_images else 2000]
         misfit = (rows.outcome - bridge(rows)).square().mean().sqrt() / scaler.spread.abs().maximum(
             sample.outcome.std()

@@ -9,19 +9,24 @@ from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.training import Minimiser, Schedule, minibatches, noise_like, train
+from nmmr.modules import PlainModule
 from nmmr.networks.mlp import mlp
 from nmmr.settings import settings
+from nmmr.training.batches import minibatches, noise_like
+from nmmr.training.learner import Minimiser, Schedule
+from nmmr.training.trainer import train
 
 POSTERIOR_DRAWS = 2000
 
 
-class Gaussian(nn.Module):
+class Gaussian(PlainModule):
     """A normal distribution with independent columns, given some inputs."""
 
-    def __init__(self, inputs: int, hidden: list[int], outputs: int) -> None:
-        super().__init__()
-        self.network = mlp([inputs, *hidden, 2 * outputs])
+    network: nn.Module
+
+    @classmethod
+    def of(cls, inputs: int, hidden: list[int], outputs: int) -> "Gaussian":
+        return cls(mlp([inputs, *hidden, 2 * outputs]))
 
     def forward(self, *inputs: Tensor) -> torch.distributions.Normal:
         mean, spread = self.network(torch.cat(inputs, 1)).chunk(2, 1)
@@ -33,9 +38,9 @@ class Autoencoder(nn.Module):
         super().__init__()
         a, x = sample.treatment.shape[1], sample.covariates.shape[1]
         proxies = sample.instruments.shape[1] + sample.proxies.shape[1]
-        self.encoder = Gaussian(proxies + a + 1 + x, [2 * size for size in hidden], latent)
-        self.proxies, self.treatment = Gaussian(latent + x, hidden, proxies), Gaussian(latent + x, hidden, a)
-        self.outcome = Gaussian(latent + x + a, hidden, 1)
+        self.encoder = Gaussian.of(proxies + a + 1 + x, [2 * size for size in hidden], latent)
+        self.proxies, self.treatment = Gaussian.of(latent + x, hidden, proxies), Gaussian.of(latent + x, hidden, a)
+        self.outcome = Gaussian.of(latent + x + a, hidden, 1)
 
     def encode(self, rows: Sample) -> tuple[Tensor, Tensor]:
         """A posterior draw of the latent beside the covariates, and the divergence from the prior."""
@@ -51,6 +56,21 @@ class Autoencoder(nn.Module):
         fit = fit + self.treatment(latent).log_prob(rows.treatment).sum(1)
         fit = fit + self.outcome(latent, rows.treatment).log_prob(rows.outcome[:, None])[:, 0]
         return (divergence - fit).mean()
+
+
+class Decoded(PlainModule):
+    """The decoded outcome, averaged over fixed draws of the latent."""
+
+    outcome: Gaussian
+    latent: Tensor
+
+    def forward(self, rows: Sample) -> Tensor:
+        return self.mean_at(rows.treatment, rows)
+
+    def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
+        distinct, position = values.float().unique(dim=0, return_inverse=True)
+        means = [self.outcome(self.latent, value.expand(len(self.latent), -1)).mean.mean() for value in distinct]
+        return torch.stack(means)[position].double()
 
 
 @settings
@@ -69,10 +89,4 @@ class CEVAE(Method):
         learner = Minimiser(model, lambda: model(next(stream)), self.training, lambda: model(held_out))
         history = train(learner, sample.device)
         latent = model.encode(sample.subsample(POSTERIOR_DRAWS))[0].detach()
-
-        def curve(values: Tensor) -> Tensor:
-            distinct, position = values.float().unique(dim=0, return_inverse=True)
-            means = [model.outcome(latent, value.expand(len(latent), -1)).mean.mean() for value in distinct]
-            return torch.stack(means)[position].double()
-
-        return Bridge(lambda rows: curve(rows.treatment), lambda values, _: curve(values), history)
+        return Bridge(Decoded(model.outcome, latent), history)

@@ -13,11 +13,14 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
+from nmmr.kernels.moments import Moments
+from nmmr.kernels.relevance import Relevance
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.kernel_bridge import moment_score
-from nmmr.methods.training import Learner, Schedule, minibatches, train
-from nmmr.networks.mlp import mlp
+from nmmr.networks.mlp import OnRegressors, mlp
 from nmmr.settings import settings
+from nmmr.training.batches import minibatches
+from nmmr.training.learner import Learner, Schedule
+from nmmr.training.trainer import train
 
 
 class OptimisticAdam(torch.optim.Adam):
@@ -40,13 +43,15 @@ class DeepGMM(Method):
     hidden: list[PositiveInt]
     critic_speed: PositiveFloat
     training: Schedule
+    moments: Moments
+    relevance: Relevance
 
     def solve(self, sample: Sample) -> Bridge:
         training, held_out = sample.split(5)
         network = mlp([sample.regressors.shape[1], *self.hidden, 1], nn.SiLU)
-        predict = lambda rows: network(rows.regressors.float())[:, 0]
-        score = partial(moment_score(held_out), predict)
-        return Bridge(predict, history=train(Game(self, network, training.single(), score), sample.device))
+        predict = OnRegressors(network)
+        score = partial(self.moments.score(held_out, self.relevance), predict)
+        return Bridge(predict, train(Game(self, network, training.single(), score), sample.device))
 
 
 class Game(Learner):

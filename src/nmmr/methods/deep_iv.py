@@ -10,9 +10,11 @@ from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.training import Minimiser, Schedule, minibatches, noise_like, train
-from nmmr.networks.mlp import mlp
+from nmmr.networks.mlp import OnRegressors, mlp
 from nmmr.settings import settings
+from nmmr.training.batches import minibatches, noise_like
+from nmmr.training.learner import Minimiser, Schedule
+from nmmr.training.trainer import train
 
 DRAWS = 4
 """For each factor of the second stage's product."""
@@ -73,4 +75,4 @@ class DeepIV(Method):
             return (rows.outcome[:, None] - network(inputs).view(-1, 2, DRAWS).mean(2)).prod(1).mean()
 
         history = train(Minimiser(network, loss, self.training), sample.device)
-        return Bridge(lambda rows: network(rows.regressors.float())[:, 0], history=history)
+        return Bridge(OnRegressors(network), history)

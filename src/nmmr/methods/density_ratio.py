@@ -14,8 +14,10 @@ from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
 from nmmr.kernels.gaussian import median_distance, nystrom
-from nmmr.methods.training import Minimiser, Schedule, minibatches, train
 from nmmr.settings import settings
+from nmmr.training.batches import minibatches
+from nmmr.training.learner import Minimiser, Schedule
+from nmmr.training.trainer import train
 
 Ratio = Callable[[Sample, Sample], Tensor]
 """The matrix of r(w_j | z_i), with a row for each j of the first sample and a column for each i of the second."""

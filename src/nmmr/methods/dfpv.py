@@ -13,12 +13,16 @@ from torch import Tensor, nn
 
 from nmmr.data.sample import Sample, with_constant
 from nmmr.kernels.gaussian import outer
+from nmmr.kernels.moments import Moments
+from nmmr.kernels.relevance import Relevance
 from nmmr.kernels.ridge import ridge
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.kernel_bridge import moment_score
-from nmmr.methods.training import Learner, Schedule, minibatches, train
+from nmmr.modules import PlainModule
 from nmmr.networks.mlp import mlp
 from nmmr.settings import settings
+from nmmr.training.batches import minibatches
+from nmmr.training.learner import Learner, Schedule
+from nmmr.training.trainer import train
 
 
 @settings
@@ -30,10 +34,12 @@ class DFPV(Method):
     training: Schedule
     decays: list[PositiveFloat]
     """Factors on the weight decay to try. The fit with the lowest moment loss is kept."""
+    moments: Moments
+    relevance: Relevance
 
     def solve(self, sample: Sample) -> Bridge:
         first, second = sample.single().split(2)
-        score = moment_score(sample)
+        score = self.moments.score(sample, self.relevance)
         schedules = [replace(self.training, weight_decay=factor * self.training.weight_decay) for factor in self.decays]
         return min((self.learn(first, second, schedule) for schedule in schedules), key=lambda h: float(score(h)))
 
@@ -44,7 +50,21 @@ class DFPV(Method):
             # The features are fixed now, so each half can serve in each stage.
             design = torch.cat([learner.predicted(first, second), learner.predicted(second, first)])
             coefficients = learner.regress(design, torch.cat([second.outcome, first.outcome]))[0]
-        return Bridge(lambda rows: learner.structural(rows.single()) @ coefficients, history=history)
+        return Bridge(OnFeatures(learner.exogenous_net, learner.endogenous_net, coefficients), history)
+
+
+def structural(exogenous: Tensor, endogenous: Tensor) -> Tensor:
+    return outer(with_constant(exogenous).double(), with_constant(endogenous).double())
+
+
+class OnFeatures(PlainModule):
+    exogenous: nn.Module
+    endogenous: nn.Module
+    coefficients: Tensor
+
+    def forward(self, rows: Sample) -> Tensor:
+        rows = rows.single()
+        return structural(self.exogenous(rows.exogenous), self.endogenous(rows.endogenous)) @ self.coefficients
 
 
 class DeepFeatures(Learner):
@@ -67,15 +87,11 @@ class DeepFeatures(Learner):
     def instruments(self, rows: Sample) -> Tensor:
         return with_constant(self.instrument_net(rows.conditioning)).double()
 
-    def structural(self, rows: Sample, endogenous: Tensor | None = None) -> Tensor:
-        endogenous = self.endogenous_net(rows.endogenous) if endogenous is None else endogenous
-        return outer(with_constant(self.exogenous_net(rows.exogenous)).double(), with_constant(endogenous).double())
-
     def predicted(self, first: Sample, second: Sample) -> Tensor:
         with torch.no_grad():
             fitted_on, applied_to = self.instruments(first), self.instruments(second)
         coefficients = self.regress(fitted_on, self.endogenous_net(first.endogenous))[0]
-        return self.structural(second, applied_to @ coefficients)
+        return structural(self.exogenous_net(second.exogenous), applied_to @ coefficients)
 
     def optimizer(self) -> torch.optim.Optimizer:
         self.first_stage = self.adam(self.instrument_net)

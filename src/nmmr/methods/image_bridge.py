@@ -12,20 +12,18 @@ from nmmr.data.scaling import block_means
 from nmmr.kernels.gaussian import gram, median_distance
 from nmmr.kernels.losses import ExactKernel, Statistic, moment_loss
 from nmmr.methods.base import Bridge
-from nmmr.methods.moment_network import Batch, MomentNetwork
-from nmmr.methods.training import Schedule, batches, train
-from nmmr.networks.images import Encoder, TwoTowers, product_network
+from nmmr.networks.images import Encoder, OnImages, product_network
 from nmmr.settings import settings
+from nmmr.training.batches import batches
+from nmmr.training.learner import Schedule
+from nmmr.training.moment_network import Batch, MomentNetwork
+from nmmr.training.trainer import train
 
 
 @settings
 class ImageSettings:
     encoders: Annotated[list[Encoder], Field(min_length=1)]
     training: Schedule
-
-
-def tower_bridge(network: TwoTowers, history: list[tuple[int, float]]) -> Bridge:
-    return Bridge(lambda rows: network(*network.inputs(rows)), network.mean_at, history)
 
 
 def fit_images(sample: Sample, options: ImageSettings, statistic: Statistic | None) -> Bridge:
@@ -56,10 +54,8 @@ def fit_images(sample: Sample, options: ImageSettings, statistic: Statistic | No
             return moment_loss(held_out_kernel, residual, "v")
 
         # The risk is never negative, so a U loss below zero is noise, and is pushed back up.
-        learner = MomentNetwork(
-            network, stream(), statistic or "v", options.training, lambda loss, _: loss.abs(), score
-        )
+        learner = MomentNetwork(network, stream(), statistic or "v", options.training, torch.abs, score)
         history = train(learner, sample.device)
-        return learner.best_loss, tower_bridge(network, history)
+        return learner.best_loss, Bridge(OnImages(network), history)
 
     return min(map(fit, options.encoders), key=lambda candidate: candidate[0])[1]

@@ -7,16 +7,19 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, cat, nn
 
 from nmmr.data.sample import Sample
-from nmmr.kernels.dictionary import constant_block, product_kernels
+from nmmr.kernels.blocks import ConstantBlock, product_kernels
+from nmmr.kernels.evidence import Evidence
 from nmmr.kernels.moments import Features
-from nmmr.kernels.projection import PILOT_ROWS, project
+from nmmr.kernels.problem import MomentProblem
+from nmmr.kernels.projection import project
+from nmmr.kernels.relevance import PILOT_ROWS, Relevance
 from nmmr.methods.base import Bridge, Method
 from nmmr.methods.density_ratio import DensityRatio
-from nmmr.methods.kernel_bridge import pilot_weights
 from nmmr.methods.pmmr import best_single_kernel
-from nmmr.methods.training import Minimiser, Schedule, train
-from nmmr.networks.mlp import mlp
+from nmmr.networks.mlp import OnRegressors, mlp
 from nmmr.settings import settings
+from nmmr.training.learner import Minimiser, Schedule
+from nmmr.training.trainer import train
 
 POINTS = 256
 MOST_RATIO_ROWS = 50_000
@@ -33,14 +36,17 @@ class WeightedKernel(Method):
     """IW-Krnl: h in a Gaussian kernel's space, in closed form."""
 
     ratio: DensityRatio
+    relevance: Relevance
     rank: PositiveInt
     widths: list[PositiveFloat]
+    evidence: Evidence
 
     def solve(self, sample: Sample) -> Bridge:
-        weights, pilot = pilot_weights(sample), sample.subsample(PILOT_ROWS)
-        blocks = [constant_block(), *product_kernels(pilot, weights, self.rank, self.widths)]
-        data = project(sample, pilot, blocks, importance_weights(sample, self.ratio, weights), ridge=None)
-        return best_single_kernel(blocks, data)
+        problem = MomentProblem.outcome_bridge(sample)
+        weights, pilot = self.relevance.weights(sample), problem.subsample(PILOT_ROWS)
+        blocks = [ConstantBlock(), *product_kernels(pilot.rows, weights, self.rank, self.widths)]
+        data = project(problem, pilot, blocks, importance_weights(sample, self.ratio, weights), ridge=None)
+        return best_single_kernel(blocks, data, self.evidence)
 
 
 @settings
@@ -48,6 +54,7 @@ class WeightedNetwork(Method):
     """IW-MM: a network that minimises J. IW-LS adds a share of the squared error."""
 
     ratio: DensityRatio
+    relevance: Relevance
     squared_error: NonNegativeFloat
     hidden: list[PositiveInt]
     penalty: NonNegativeFloat
@@ -56,7 +63,7 @@ class WeightedNetwork(Method):
     learning_rate: PositiveFloat
 
     def solve(self, sample: Sample) -> Bridge:
-        n, features = len(sample), importance_weights(sample, self.ratio, pilot_weights(sample))
+        n, features = len(sample), importance_weights(sample, self.ratio, self.relevance.weights(sample))
         moments = cat([features(rows).float() for rows in sample.chunks()])
         inputs, outcome = sample.regressors.float(), sample.outcome.float()
         network = mlp([inputs.shape[1], *self.hidden, 1], nn.SiLU)
@@ -67,4 +74,4 @@ class WeightedNetwork(Method):
 
         schedule = Schedule(self.steps, self.learning_rate, 2 * self.penalty / n, n)
         history = train(Minimiser(network, loss, schedule), sample.device)
-        return Bridge(lambda rows: network(rows.regressors.float())[:, 0], history=history)
+        return Bridge(OnRegressors(network), history)

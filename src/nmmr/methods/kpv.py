@@ -13,15 +13,13 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.kernels.dictionary import Block, constant_block, other_columns
+from nmmr.kernels.blocks import Block, Combination, ConstantBlock, GaussianBlock, Others
 from nmmr.kernels.gaussian import gram, inverse_root, median_distance, nystrom
+from nmmr.kernels.relevance import Relevance
 from nmmr.kernels.ridge import RidgePath, ridge
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.kernel_bridge import linear_combination, pilot_weights
 from nmmr.settings import settings
 
-UNDERSMOOTHING = 100
-"""Stage 1's penalty is the one that predicts best, divided by this: shrinkage there inflates stage 2."""
 MOST_ROWS_TO_TUNE = 10_000
 
 
@@ -52,13 +50,9 @@ class ProductKernel:
         return inverse_root(self.endogenous(self.landmarks) * self.exogenous(self.landmarks), 1e-9)
 
     def block(self) -> Block:
-        others = lambda rows: self.scale(rows).regressors[:, rows.treatment.shape[1] :]
-        centres, root = self.scale(self.landmarks).treatment, self.root()
-        return Block(
-            lambda values: gram(values / self.treatment_width, centres),
-            lambda rows: gram(others(rows), others(self.landmarks)),
-            lambda left, right: (left * right) @ root,
-        )
+        others = Others.of(self.landmarks, self.weights) / self.other_width
+        centres = self.scale(self.landmarks).treatment
+        return GaussianBlock(self.treatment_width, others, centres, others(self.landmarks), self.root())
 
 
 def predicted_features(kernel: ProductKernel, sample: Sample, instruments: Tensor, penalty: float) -> Tensor:
@@ -71,11 +65,14 @@ def predicted_features(kernel: ProductKernel, sample: Sample, instruments: Tenso
 class KPV(Method):
     rank: PositiveInt
     widths: list[PositiveFloat]
+    undersmoothing: PositiveFloat
+    """Stage 1's penalty is the one that predicts best, divided by this: shrinkage there inflates stage 2."""
+    relevance: Relevance
 
     def solve(self, sample: Sample) -> Bridge:
-        weights, landmarks = pilot_weights(sample), sample.subsample(self.rank)
+        weights, landmarks = self.relevance.weights(sample), sample.subsample(self.rank)
         points = sample.weighted(weights).conditioning
-        others = other_columns(weights)(sample)
+        others = Others.of(sample, weights)(sample)
         kernels = [
             ProductKernel(
                 landmarks, first * median_distance(sample.treatment), second * median_distance(others), weights
@@ -88,7 +85,7 @@ class KPV(Method):
         maps = [nystrom(points[tuning], self.rank, width * median_distance(points)) for width in self.widths]
         scores = [RidgePath(with_constant(features(points[tuning]))).cross_validate(targets) for features in maps]
         best = scores.index(min(scores))
-        instruments, penalty = with_constant(maps[best](points)), scores[best][1] / UNDERSMOOTHING
+        instruments, penalty = with_constant(maps[best](points)), scores[best][1] / self.undersmoothing
 
         def second_stage(kernel: ProductKernel) -> tuple[float, Tensor]:
             design = with_constant(predicted_features(kernel, sample, instruments, penalty))
@@ -99,7 +96,6 @@ class KPV(Method):
         losses, fits = zip(*map(second_stage, kernels), strict=True)
         shares = (-sample.outcome.new_tensor(losses)).softmax(0)
         kept = [index for index, share in enumerate(shares) if share > 1e-3]
-        blocks = [block for index in kept for block in (constant_block(), kernels[index].block())]
-        return linear_combination(
-            blocks, torch.cat([shares[index] * fits[index] for index in kept]) / shares[kept].sum()
-        )
+        blocks = [block for index in kept for block in (ConstantBlock(), kernels[index].block())]
+        coefficients = torch.cat([shares[index] * fits[index] for index in kept]) / shares[kept].sum()
+        return Bridge(Combination(blocks, coefficients))

@@ -1,22 +1,55 @@
 """Regress the outcome on the arguments of h, as if nothing were confounded."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
 from nmmr.errors import Unsupported
+from nmmr.kernels.blocks import Combination, LinearBlock
 from nmmr.kernels.gaussian import inverse_root
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.two_sls import linear_bridge
+from nmmr.modules import PlainModule
 from nmmr.settings import settings
 
 MOST_QUADRATIC_COLUMNS = 80
 
 
 def instruments_as_covariates(rows: Sample) -> Sample:
-    return replace(rows, covariates=torch.cat([rows.covariates, rows.instruments], 1))
+    return rows.with_roles(covariates=("covariates", "instruments"))
+
+
+class WithZ(PlainModule):
+    """A fit that took Z among its covariates."""
+
+    fitted: Bridge
+
+    def forward(self, rows: Sample) -> Tensor:
+        return self.fitted(instruments_as_covariates(rows))
+
+    def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
+        return self.fitted.mean_at(values, instruments_as_covariates(rows))
+
+
+def with_z(regress: Callable[[Sample], Bridge], sample: Sample) -> Bridge:
+    fitted = regress(instruments_as_covariates(sample))
+    return Bridge(WithZ(fitted), fitted.history)
+
+
+def quadratic_terms(rows: Sample) -> Tensor:
+    columns = with_constant(rows.regressors)
+    if columns.shape[1] > MOST_QUADRATIC_COLUMNS + 1:
+        raise Unsupported(f"Quadratic terms are limited to {MOST_QUADRATIC_COLUMNS} coded columns.")
+    first, second = torch.triu_indices(columns.shape[1], columns.shape[1])
+    return columns[:, first] * columns[:, second]
+
+
+class Quadratic(PlainModule):
+    coefficients: Tensor
+
+    def forward(self, rows: Sample) -> Tensor:
+        return quadratic_terms(rows) @ self.coefficients
 
 
 @settings
@@ -28,24 +61,14 @@ class LeastSquares(Method):
     ranks = False
     serves = frozenset({"proxies", "instruments"})
 
-    def inputs(self, rows: Sample) -> Sample:
-        return instruments_as_covariates(rows) if self.with_z else rows
-
-    def terms(self, rows: Sample) -> Tensor:
-        columns = with_constant(self.inputs(rows).regressors)
-        if not self.quadratic:
-            return columns
-        if columns.shape[1] > MOST_QUADRATIC_COLUMNS + 1:
-            raise Unsupported(f"Quadratic terms are limited to {MOST_QUADRATIC_COLUMNS} coded columns.")
-        first, second = torch.triu_indices(columns.shape[1], columns.shape[1])
-        return columns[:, first] * columns[:, second]
-
     def solve(self, sample: Sample) -> Bridge:
+        return with_z(self.regress, sample) if self.with_z else self.regress(sample)
+
+    def regress(self, sample: Sample) -> Bridge:
         cross = moment = sample.outcome.new_zeros(())
         for rows in sample.chunks():
-            terms = self.terms(rows)
+            terms = quadratic_terms(rows) if self.quadratic else with_constant(rows.regressors)
             cross, moment = cross + terms.T @ terms, moment + rows.outcome @ terms
         root = inverse_root(cross, 1e-12)
         coefficients = root @ (moment @ root)
-        average = lambda values, rows: linear_bridge(coefficients).mean_at(values, self.inputs(rows))
-        return Bridge(lambda rows: self.terms(rows) @ coefficients, None if self.quadratic else average)
+        return Bridge(Quadratic(coefficients) if self.quadratic else Combination([LinearBlock()], coefficients))

@@ -11,12 +11,13 @@ from nmmr.data.scaling import Scaler
 from nmmr.kernels.gaussian import gram
 from nmmr.kernels.losses import ExactKernel, Statistic
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.image_bridge import tower_bridge
-from nmmr.methods.moment_network import Batch, MomentNetwork
-from nmmr.methods.training import Schedule, batches, train
-from nmmr.networks.images import published_network
-from nmmr.networks.mlp import mlp
+from nmmr.networks.images import OnImages, published_network
+from nmmr.networks.mlp import OnRegressors, mlp
 from nmmr.settings import settings
+from nmmr.training.batches import batches
+from nmmr.training.learner import Schedule
+from nmmr.training.moment_network import Batch, MomentNetwork
+from nmmr.training.trainer import train
 
 PIXEL_SCALE = 0.05
 
@@ -45,7 +46,7 @@ class PublishedNMMR(Method):
     score_draws = 1000
 
     def scaler(self, sample: Sample) -> Scaler:
-        return Scaler({}, sample.outcome.new_zeros(()), sample.outcome.new_ones(()))
+        return Scaler(torch.nn.ModuleDict(), sample.outcome.new_zeros(()), sample.outcome.new_ones(()))
 
     def kernel(self, points: Tensor) -> ExactKernel:
         centred = points - points.mean(0)
@@ -56,10 +57,10 @@ class PublishedNMMR(Method):
         if sample.has_images:
             towers = published_network(sample.treatment.shape[-1])
             points = torch.cat([PIXEL_SCALE * sample.treatment.flatten(1), sample.instruments], 1)
-            return tower_bridge(towers, self.learn(towers, towers.inputs(sample), points, sample, self.images))
+            return Bridge(OnImages(towers), self.learn(towers, towers.inputs(sample), points, sample, self.images))
         network = mlp([sample.regressors.shape[1], *[self.width] * self.depth, 1])
         history = self.learn(network, (sample.regressors,), sample.conditioning, sample, self.training)
-        return Bridge(lambda rows: network(rows.regressors.float())[:, 0], history=history)
+        return Bridge(OnRegressors(network), history)
 
     def learn(
         self, network: torch.nn.Module, inputs: tuple[Tensor, ...], points: Tensor, sample: Sample, epochs: Epochs

@@ -4,36 +4,38 @@ h minimises r'Kr + lam |h|^2 in the space of one Gaussian kernel, plus a free co
 of low rank. The widths and lam maximise the evidence.
 """
 
-from collections.abc import Sequence
-
 from pydantic import PositiveFloat, PositiveInt
 
 from nmmr.data.sample import Sample
-from nmmr.kernels.dictionary import Block, constant_block, product_kernels
-from nmmr.kernels.evidence import maximise_evidence
-from nmmr.kernels.moments import moment_features
-from nmmr.kernels.projection import PILOT_ROWS, Projection, project
-from nmmr.kernels.relevance import covariate_weights
+from nmmr.kernels.blocks import Block, Combination, ConstantBlock, product_kernels
+from nmmr.kernels.evidence import Evidence
+from nmmr.kernels.moments import Moments
+from nmmr.kernels.problem import MomentProblem
+from nmmr.kernels.projection import Projection, project
+from nmmr.kernels.relevance import PILOT_ROWS, Relevance
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.kernel_bridge import MOMENT_RIDGE, linear_combination
 from nmmr.settings import settings
 
 
-def best_single_kernel(blocks: Sequence[Block], data: Projection) -> Bridge:
+def best_single_kernel(blocks: list[Block], data: Projection, evidence: Evidence) -> Bridge:
     """The first block is unpenalised; of the others, keep the one with the most evidence."""
-    fits = {index: maximise_evidence(data.select([0, index])) for index in range(1, len(blocks))}
+    fits = {index: evidence.maximise(data.select([0, index])) for index in range(1, len(blocks))}
     best = max(fits, key=lambda index: fits[index].log_evidence)
-    return linear_combination([blocks[0], blocks[best]], fits[best].coefficients)
+    return Bridge(Combination([blocks[0], blocks[best]], fits[best].coefficients))
 
 
 @settings
 class PMMR(Method):
     rank: PositiveInt
     widths: list[PositiveFloat]
+    relevance: Relevance
+    moments: Moments
+    evidence: Evidence
 
     def solve(self, sample: Sample) -> Bridge:
-        pilot = sample.subsample(PILOT_ROWS)
-        weights = covariate_weights(pilot)
-        blocks = [constant_block(), *product_kernels(pilot, weights, self.rank, self.widths)]
-        data = project(sample, pilot, blocks, moment_features(pilot, weights), ridge=MOMENT_RIDGE)
-        return best_single_kernel(blocks, data)
+        problem = MomentProblem.outcome_bridge(sample)
+        pilot = problem.subsample(PILOT_ROWS)
+        weights = self.relevance.weights(pilot.rows)
+        blocks = [ConstantBlock(), *product_kernels(pilot.rows, weights, self.rank, self.widths)]
+        data = project(problem, pilot, blocks, self.moments.features(pilot.rows, weights), ridge=self.moments.ridge)
+        return best_single_kernel(blocks, data, self.evidence)

@@ -1,63 +1,81 @@
 """Sieve two-stage least squares (Newey and Powell 2003), on natural cubic splines, with a ridge."""
 
-from collections.abc import Callable
-
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
 from nmmr.errors import Unsupported
-from nmmr.kernels.dictionary import linear_block
-from nmmr.kernels.evidence import maximise_evidence
+from nmmr.kernels.blocks import LinearBlock
+from nmmr.kernels.evidence import Evidence
 from nmmr.kernels.gaussian import inverse_root, outer
 from nmmr.kernels.moments import Features
-from nmmr.kernels.projection import PILOT_ROWS, design_matrix, project
+from nmmr.kernels.problem import MomentProblem
+from nmmr.kernels.projection import project
+from nmmr.kernels.relevance import PILOT_ROWS
 from nmmr.methods.base import Bridge, Method
+from nmmr.modules import PlainModule
 from nmmr.settings import settings
 
 MOST_COLUMNS = 100
 
 
-def splines(columns: Tensor, knots: int) -> Callable[[Tensor], Tensor]:
-    """The nonlinear part of each column's natural spline, scaled so that a ridge penalises its curvature."""
-    steps = torch.linspace(0.02, 0.98, knots).to(columns)
-    bases = []
-    for column in columns.T:
-        at = column.quantile(steps).unique()
+class Spline(PlainModule):
+    """The nonlinear part of a column's natural spline, scaled so that a ridge penalises its curvature."""
+
+    knots: Tensor
+    basis: Tensor
+
+    @classmethod
+    def fit(cls, column: Tensor, knots: int) -> "Spline":
+        at = column.quantile(torch.linspace(0.02, 0.98, knots).to(column)).unique()
         # Weights on |x - knot|^3 that are orthogonal to lines give a function that is linear outside the knots.
         free = torch.linalg.svd(with_constant(at[:, None]))[0][:, 2:]
         curvature = free.T @ (at[:, None] - at).abs().pow(3) @ free
-        bases.append((at, free @ inverse_root(curvature) if len(at) > 2 else free))
-    return lambda values: torch.cat(
-        [(column[:, None] - at).abs().pow(3) @ basis for column, (at, basis) in zip(values.T, bases, strict=True)], 1
-    )
+        return cls(at, free @ inverse_root(curvature) if len(at) > 2 else free)
+
+    def forward(self, column: Tensor) -> Tensor:
+        return (column[:, None] - self.knots).abs().pow(3) @ self.basis
+
+
+class Terms(PlainModule):
+    """Splines of each column, and the first column's products with the others and with the first few splines."""
+
+    splines: list[Spline]
+
+    @classmethod
+    def fit(cls, columns: Tensor, knots: int) -> "Terms":
+        return cls([Spline.fit(column, knots) for column in columns.T])
+
+    def forward(self, columns: Tensor) -> Tensor:
+        bent = [spline(column) for spline, column in zip(self.splines, columns.T, strict=True)]
+        if len(bent) == 1:
+            return bent[0]
+        return torch.cat([*bent, outer(columns[:, :1], torch.cat([columns[:, 1:], *bent[:5]], 1))], 1)
+
+
+class SplineFit(PlainModule):
+    terms: Terms
+    coefficients: Tensor
+
+    def forward(self, rows: Sample) -> Tensor:
+        return torch.cat([with_constant(rows.regressors), self.terms(rows.regressors)], 1) @ self.coefficients
 
 
 @settings
 class Sieve(Method):
     knots: PositiveInt
+    evidence: Evidence
 
     serves = frozenset({"proxies", "instruments"})
 
     def solve(self, sample: Sample) -> Bridge:
         if sample.conditioning.shape[1] > MOST_COLUMNS:
             raise Unsupported(f"sieve is limited to {MOST_COLUMNS} coded columns.")
-        pilot = sample.subsample(PILOT_ROWS)
-
-        def terms(part: Features, knots: int) -> Features:
-            """Splines of each column, and the first column's products with the others and their splines."""
-            basis, rest = splines(part(pilot), knots), splines(part(pilot)[:, :5], knots)
-
-            def expand(rows: Sample) -> Tensor:
-                columns = part(rows)
-                products = outer(columns[:, :1], torch.cat([columns[:, 1:], rest(columns[:, :5])], 1))
-                return torch.cat([basis(columns), products], 1) if columns.shape[1] > 1 else basis(columns)
-
-            return expand
-
-        instruments = terms(lambda rows: rows.conditioning, self.knots + 2)
-        blocks: list[Features] = [linear_block(), terms(lambda rows: rows.regressors, self.knots)]
-        moments = lambda rows: torch.cat([with_constant(rows.conditioning), instruments(rows)], 1)
-        coefficients = maximise_evidence(project(sample, pilot, blocks, moments, ridge=1e-3)).coefficients
-        return Bridge(lambda rows: design_matrix(blocks, rows) @ coefficients)
+        problem = MomentProblem.outcome_bridge(sample)
+        pilot = problem.subsample(PILOT_ROWS)
+        given, terms = Terms.fit(pilot.rows.conditioning, self.knots + 2), Terms.fit(pilot.rows.regressors, self.knots)
+        blocks: list[Features] = [LinearBlock(), lambda rows: terms(rows.regressors)]
+        moments = lambda rows: torch.cat([with_constant(rows.conditioning), given(rows.conditioning)], 1)
+        posterior = self.evidence.maximise(project(problem, pilot, blocks, moments, ridge=1e-3))
+        return Bridge(SplineFit(terms, posterior.coefficients))

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
 from nmmr.errors import Unsupported
+from nmmr.kernels.blocks import Combination, LinearBlock
 from nmmr.kernels.gaussian import inverse_root
 from nmmr.methods.base import Bridge, Method
 from nmmr.settings import settings
@@ -36,14 +37,6 @@ def two_stage(sample: Sample) -> LinearFit:
     return LinearFit(sensitivity @ (sample.outcome @ moments), sensitivity)
 
 
-def linear_bridge(coefficients: Tensor) -> Bridge:
-    def average(values: Tensor, rows: Sample) -> Tensor:
-        others = rows.regressors[:, values.shape[1] :].mean(0).expand(len(values), -1)
-        return with_constant(torch.cat([values, others], 1)) @ coefficients
-
-    return Bridge(lambda rows: with_constant(rows.regressors) @ coefficients, average)
-
-
 @settings
 class TwoStageLeastSquares(Method):
     kind = "linear"
@@ -51,4 +44,4 @@ class TwoStageLeastSquares(Method):
     serves = frozenset({"proxies", "instruments"})
 
     def solve(self, sample: Sample) -> Bridge:
-        return linear_bridge(two_stage(sample).coefficients)
+        return Bridge(Combination([LinearBlock()], two_stage(sample).coefficients))

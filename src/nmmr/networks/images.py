@@ -1,27 +1,42 @@
 """Bridges for an image treatment and an image proxy."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
-from nmmr.data.scaling import block_means, image_summary
+from nmmr.data.scaling import ImageSummary, block_means
+from nmmr.modules import PlainModule
 from nmmr.networks.mlp import mlp
 
 Encoder = Literal["index", "mlp", "conv"]
-Prepare = Callable[[Tensor], Tensor]
 
 
-class TwoTowers(nn.Module):
+class Pixels(PlainModule):
+    """Block means, shifted and scaled, as a picture with one channel."""
+
+    side: int
+    mean: Tensor
+    spread: float
+
+    @classmethod
+    def standardised(cls, images: Tensor, side: int) -> "Pixels":
+        """Centred, and divided by one overall standard deviation."""
+        blocks = block_means(images, side)
+        return cls(side, blocks.mean(0), float((blocks - blocks.mean(0)).std()))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return ((block_means(images, self.side) - self.mean) / self.spread)[:, None]
+
+
+class TwoTowers(PlainModule):
     """h(a, w) = join(treatment tower(a), proxy tower(w)). The `prepare` steps have no weights, and run once."""
 
-    def __init__(
-        self, prepare: tuple[Prepare, Prepare], treatment: nn.Module, proxy: nn.Module, head: nn.Module | None
-    ) -> None:
-        super().__init__()
-        self.prepare, self.treatment, self.proxy, self.head = prepare, treatment, proxy, head
+    prepare: list[nn.Module]
+    treatment: nn.Module
+    proxy: nn.Module
+    head: nn.Module | None
 
     def join(self, treatment: Tensor, proxy: Tensor) -> Tensor:
         """An inner product, or the head on both codes."""
@@ -42,34 +57,37 @@ class TwoTowers(nn.Module):
         return torch.stack([self.join(code.expand(len(proxies), -1), proxies).mean() for code in treatments]).double()
 
 
-def pooled(images: Tensor, side: int) -> Prepare:
-    """Block means, centred and divided by one overall standard deviation."""
-    blocks = block_means(images, side)
-    mean = blocks.mean(0)
-    spread = (blocks - mean).std()
-    return lambda values: (block_means(values, side) - mean) / spread
+class OnImages(PlainModule):
+    """Trained towers, as a function of rows."""
+
+    towers: TwoTowers
+
+    def forward(self, rows: Sample) -> Tensor:
+        return self.towers(*self.towers.inputs(rows))
+
+    def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
+        return self.towers.mean_at(values, rows)
 
 
 def product_network(sample: Sample, encoder: Encoder) -> TwoTowers:
     """A low-rank product of treatment features and proxy features."""
     rank = 4 if encoder == "mlp" else 1
-    tower: nn.Module
+    prepare = Pixels(16, torch.zeros(()), 1.0) if encoder == "conv" else Pixels.standardised(sample.treatment, 8)
     if encoder == "index":
         index = nn.Linear(64, 1)
         index.weight.data /= 10
-        prepare, tower = (pooled(sample.treatment, 8), nn.Sequential(nn.Flatten(), index, mlp([1, 32, 1], nn.SiLU)))
+        tower = nn.Sequential(nn.Flatten(), index, mlp([1, 32, 1], nn.SiLU))
     elif encoder == "mlp":
-        prepare, tower = (pooled(sample.treatment, 8), nn.Sequential(nn.Flatten(), mlp([64, 64, 64, rank], nn.SiLU)))
+        tower = nn.Sequential(nn.Flatten(), mlp([64, 64, 64, rank], nn.SiLU))
     else:
-        prepare = lambda images: block_means(images, 16)[:, None]
         tower = nn.Sequential(
             nn.Conv2d(1, 8, 4, 2, 1), nn.SiLU(), nn.Conv2d(8, 16, 4, 2, 1), nn.SiLU(),
             nn.Flatten(), mlp([256, 16, rank], nn.SiLU),
         )  # fmt: skip
-    summary = image_summary(sample.proxies, 16, 16)
+    summary = ImageSummary.fit(sample.proxies, 16, 16, spread=4)
     proxy = mlp([16, 32, rank], nn.SiLU)
     nn.init.ones_(proxy.get_parameter("2.bias"))
-    return TwoTowers((prepare, lambda images: 4 * summary(images)), tower, proxy, None)
+    return TwoTowers([prepare, summary], tower, proxy, None)
 
 
 def published_network(side: int) -> TwoTowers:
@@ -82,5 +100,5 @@ def published_network(side: int) -> TwoTowers:
             layers += [nn.Conv2d(outputs, outputs, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
         return nn.Sequential(*layers, nn.Flatten(), nn.Linear(128 * (side // 4) ** 2, 128))
 
-    channel = lambda images: images[:, None]
-    return TwoTowers((channel, channel), tower(), tower(), mlp([256, 256, 64, 16, 1]))
+    channel = Pixels(side, torch.zeros(()), 1.0)
+    return TwoTowers([channel, channel], tower(), tower(), mlp([256, 256, 64, 16, 1]))

@@ -1,44 +1,109 @@
-"""The network of NMMR for tables."""
+"""NMMR's network for tables: a linear path beside one hidden layer, in several independent members.
+
+A hidden unit sees one branch of the columns: the treatment, the proxies, one covariate, the covariates, or all.
+Every branch has units of each activation. All the weights of a member are one row of `weights`.
+"""
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
-SHARPNESS = 4.0
-"""The factor on standardised inputs, without which tanh units start out nearly linear."""
-SKIP = 0.1
-"""The factor on the linear term, which keeps it from taking over early in training."""
+from nmmr.data.sample import Sample
+from nmmr.modules import PlainModule
+
+ACTIVATIONS = 4
 
 
-class TabularNetwork(nn.Module):
-    """One layer of sharp tanh units, plus a linear term.
+def activations(inputs: Tensor) -> Tensor:
+    """A step, a corner, a wave and a bump, along the second dimension."""
+    step, corner, wave, bump = inputs.unbind(1)
+    # The cap keeps the bump out of the denormal range, where arithmetic is many times slower.
+    bump = (-0.5 * bump.square().clamp(max=40)).exp()
+    return torch.stack([step.tanh(), 0.5 * (1 + corner.square()).sqrt(), wave.sin(), bump], 1)
 
-    The units level off, so away from the data the nonlinear part stays within what it has seen.
-    """
 
-    def __init__(self, weights: Tensor, width: int) -> None:
-        """`weights` says how much each input counts in the hidden layer."""
-        super().__init__()
-        self.scale, self.hidden = nn.Buffer(SHARPNESS * weights.float()), nn.Linear(len(weights), width)
-        bound = float(weights.square().sum().clamp(min=1)) ** -0.5
-        nn.init.uniform_(self.hidden.weight, -bound, bound)
-        nn.init.uniform_(self.hidden.bias, -3 * bound, 3 * bound)
-        start = torch.empty(width).uniform_(-(width**-0.5), width**-0.5)
-        self.head = nn.Parameter(torch.cat([start, torch.zeros(len(weights) + 1)]))
+def slopes(inputs: Tensor, outputs: Tensor) -> Tensor:
+    """The derivatives of `activations`, given its outputs."""
+    (_, corner, wave, bump), (stepped, cornered, _, bumped) = inputs.unbind(1), outputs.unbind(1)
+    return torch.stack([1 - stepped.square(), 0.25 * corner / cornered, wave.cos(), -bump * bumped], 1)
 
-    def last_layer(self, inputs: Tensor, units: Tensor) -> Tensor:
-        width = self.hidden.out_features
-        return units @ self.head[:width] + SKIP * (inputs @ self.head[width:-1]) + self.head[-1]
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.last_layer(inputs, self.hidden(inputs * self.scale).tanh_())
+def as_inputs(*columns: Tensor) -> Tensor:
+    """A constant and the columns, in single precision, with one row of data in each column of the result."""
+    return torch.cat([columns[0].new_ones(1, len(columns[0]), dtype=torch.float), *(c.T.float() for c in columns)])
 
-    def mean_at(self, values: Tensor, inputs: Tensor) -> Tensor:
-        """The mean output with the leading inputs set to each value. The rest of the first layer is computed once."""
-        lead, weight = values.shape[1], self.hidden.weight * self.scale
-        shifts = torch.addmm(self.hidden.bias, values, weight[:, :lead].T)
-        units = torch.zeros_like(shifts)
-        for part in inputs[:, lead:].split(1024):
-            rest = part @ weight[:, lead:].T
-            units += torch.stack([(rest + shift).tanh_().sum(0) for shift in shifts])
-        means = torch.cat([values, inputs[:, lead:].mean(0).expand(len(values), -1)], 1)
-        return self.last_layer(means, units / len(inputs))
+
+class TabularNetwork(PlainModule):
+    """Its inputs are a constant, the arguments of h and, in training only, some controls."""
+
+    weights: nn.Parameter
+    """By member: the linear path, then the hidden layer's outputs, then its connections."""
+    terms: Tensor
+    """The two inputs whose product is each term of the linear path."""
+    connections: Tensor
+    """The unit and the input of each connection. A bias connects to the constant."""
+    units: int
+    """Of each activation."""
+    columns: int
+
+    def parts(self, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The linear path's weights, the units' output weights, and the hidden layer as a dense matrix."""
+        counts = [self.terms.shape[1], ACTIVATIONS * self.units, ACTIVATIONS * self.connections.shape[1]]
+        linear, output, links = weights.split(counts, 1)
+        hidden = weights.new_zeros(len(weights), ACTIVATIONS, self.units, self.columns)
+        hidden[:, :, self.connections[0], self.connections[1]] = links.unflatten(1, (ACTIVATIONS, -1))
+        return linear, output.unflatten(1, (ACTIVATIONS, -1)), hidden
+
+    def products(self, inputs: Tensor) -> Tensor:
+        return inputs.index_select(0, self.terms[0]) * inputs.index_select(0, self.terms[1])
+
+    def members(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        """Each member's output at each row."""
+        linear, output, hidden = self.parts(weights)
+        units = activations(hidden @ inputs).flatten(1, 2)
+        return linear @ self.products(inputs) + (output.flatten(1)[:, None] @ units)[:, 0]
+
+    def jacobian(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        """The derivative of each member's output by each of its weights, at each row."""
+        _, output, hidden = self.parts(weights)
+        units = activations(sums := hidden @ inputs)
+        links = (output[..., None] * slopes(sums, units)).index_select(2, self.connections[0])
+        links *= inputs.index_select(0, self.connections[1])
+        return torch.cat(
+            [self.products(inputs).expand(len(weights), -1, -1), units.flatten(1, 2), links.flatten(1, 2)], 1
+        )
+
+    def without_controls(self, rows: Sample) -> Tensor:
+        inputs = as_inputs(rows.regressors)
+        return pad(inputs, (0, 0, 0, self.columns - len(inputs)))
+
+    def forward(self, rows: Sample) -> Tensor:
+        return self.members(self.weights, self.without_controls(rows)).mean(0)
+
+    def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
+        """The mean output with the treatment set to each value. Only units that mix it with others see each pair."""
+        linear, output, hidden = self.parts(self.weights)
+        own, values = slice(1, 1 + values.shape[1]), values.float()
+        shifts = (hidden[..., own] @ values.T)[..., None].unbind(3)
+        sees = hidden.ne(0).any(0).any(0)
+        mixed = sees[:, own].any(1) & sees[:, own.stop :].any(1)
+        alone = sees[:, own].any(1) & ~mixed
+
+        def total(units: Tensor, sums: Tensor) -> Tensor:
+            return (activations(sums).sum(3) * output[:, :, units]).sum().double()
+
+        def sums_at_each(chunk: Sample) -> Tensor:
+            inputs = self.without_controls(chunk)
+            inputs[own] = 0
+            rest = hidden @ inputs
+            shared, varying = total(~mixed & ~alone, rest[:, :, ~mixed & ~alone]), rest[:, :, mixed]
+            return shared + torch.stack([total(mixed, varying + shift[:, :, mixed]) for shift in shifts])
+
+        # A term is linear in the other columns once the treatment is set, or else is free of the treatment.
+        at_mean = rows.mean(lambda chunk: self.without_controls(chunk).T)[:, None].repeat(1, len(values))
+        at_mean[own] = values.T
+        treated = ((self.terms >= 1) & (self.terms < own.stop)).any(0)
+        untreated = rows.mean(lambda chunk: self.products(self.without_controls(chunk)).T)
+        curve = linear.sum(0) @ self.products(at_mean).where(treated[:, None], untreated[:, None])
+        curve += (activations(hidden[:, :, alone] @ at_mean) * output[:, :, alone, None]).sum((0, 1, 2))
+        return (curve + sum(map(sums_at_each, rows.chunks(2048))) / len(rows)).double() / len(linear)

@@ -3,7 +3,7 @@
 from typing import Any
 
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "demand": {"z_noise": 1, "w_noise": 1},
+    "demand": {"z_noise": 1, "w_noise": 1, "cap": 5},
     "hartford": {"correlation": 0.5, "noise": 1},
 }
 """The settings under which a dataset's figures were measured."""
@@ -54,7 +54,7 @@ _FIGURES: dict[str, tuple[tuple[int, ...], dict[str, Any]]] = {
 def published(record: dict[str, Any]) -> float | None:
     config, dataset = record["config"], record["dataset"]
     if dataset not in _FIGURES or any(
-        config["dataset"].get(key) != value for key, value in DEFAULTS.get(dataset, {}).items()
+        config["dataset"].get(key, value) != value for key, value in DEFAULTS.get(dataset, {}).items()
     ):
         return None
     sizes, methods = _FIGURES[dataset]

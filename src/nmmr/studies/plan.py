@@ -20,10 +20,10 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
 from nmmr.configs import GROUPS, Composer, explain
-from nmmr.data.limits import FEWEST_ROWS, MOST_ROWS
 from nmmr.errors import DataError, nearest
 from nmmr.studies.options import Options
 from nmmr.studies.run import Run, file_digest
+from nmmr.tables.limits import FEWEST_ROWS, MOST_ROWS
 
 MOST_RUNS = 200_000
 FIXED = {"experiment", "launcher", "hydra", *Options.__dataclass_fields__}  # type: ignore[attr-defined]

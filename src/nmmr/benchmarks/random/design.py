@@ -185,7 +185,7 @@ class RandomDesign(Benchmark):
 
     def simulate(self, n: int, rng: Generator) -> tuple[Sample, Callable[[Any], Any]]:
         """The design's number enters the stream, so that designs run with one seed do not share their noise."""
-        return self.equations.simulate(n, np.random.default_rng((self.design, rng.integers(2**62))))
+        return self.equations.simulate(n, np.random.default_rng((self.design, int(rng.integers(2**62)))))
 
     def draw(self, n: int, rng: Generator) -> Sample:
         return self.simulate(n, rng)[0]
@@ -197,6 +197,6 @@ class RandomDesign(Benchmark):
         if self.equations.traits.treatment in ("binary", "levels"):
             grid = np.unique(treatment)
         else:
-            grid = np.linspace(*np.quantile(treatment, [0.05, 0.95]), GRID_POINTS)
+            grid = np.linspace(np.quantile(treatment, 0.05), np.quantile(treatment, 0.95), GRID_POINTS)
         truth = [outcomes(value).mean() for value in grid]
         return Target(rows, rows.outcome.new_tensor(grid)[:, None], rows.outcome.new_tensor(truth))

@@ -1,12 +1,13 @@
 """What kind of problem each numbered design is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-CURVES = {
+CURVES: dict[str, Callable[[Any], Any]] = {
     "none": np.zeros_like,
     "line": np.positive,
     "bowl": np.square,

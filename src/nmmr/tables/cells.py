@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_any_real_numeric_dtype, is_datetime64_any_dtype, is_timedelta64_dtype
 
-from nmmr.data.roles import tidy
 from nmmr.errors import DataError
+from nmmr.tables.roles import tidy
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "."}
 _EXPONENT = r"(?:[eE][+-]?\d+)?"

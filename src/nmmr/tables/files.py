@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 from charset_normalizer import from_bytes
 
-from nmmr.data.cells import as_text
-from nmmr.data.limits import MOST_BYTES, MOST_CELLS, MOST_ROWS
-from nmmr.data.roles import fold, locate
 from nmmr.errors import DataError, one_line, require_extra
+from nmmr.tables.cells import as_text
+from nmmr.tables.limits import MOST_BYTES, MOST_CELLS, MOST_ROWS
+from nmmr.tables.roles import fold, locate
 
 SUMMARIES = {"total", "totals", "grand total", "sum", "mean"}
 HEADER_WITHIN = 100

@@ -1,4 +1,4 @@
-"""The LightningModule of Neural Maximum Moment Restriction, shared by our recipe and the published one."""
+"""NMMR on minibatches, each with its exact kernel matrix: the published recipe, and ours for images."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from nmmr.kernels.losses import Kernel, Statistic, moment_loss
-from nmmr.methods.training import Learner, Schedule
+from nmmr.training.learner import Learner, Schedule
 
 
 @dataclass
@@ -14,12 +14,10 @@ class Batch:
     inputs: tuple[Tensor, ...]
     outcome: Tensor
     kernel: Kernel
-    n: int | None = None
-    """The number of rows that the batch stands for, if more than its own."""
 
 
-Guard = Callable[[Tensor, Tensor], Tensor]
-"""From the moment loss and the predictions to an objective that is bounded below."""
+Guard = Callable[[Tensor], Tensor]
+"""From the moment loss to an objective that is bounded below."""
 
 
 class MomentNetwork(Learner):
@@ -31,7 +29,7 @@ class MomentNetwork(Learner):
         batches: Iterator[Batch],
         statistic: Statistic,
         schedule: Schedule,
-        guard: Guard = lambda loss, prediction: loss,
+        guard: Guard = lambda loss: loss,
         held_out: Callable[[], Tensor] | None = None,
     ) -> None:
         super().__init__(schedule, held_out)
@@ -40,4 +38,4 @@ class MomentNetwork(Learner):
     def loss(self) -> Tensor:
         batch = next(self.batches)
         prediction = self.network(*batch.inputs).flatten()
-        return self.guard(moment_loss(batch.kernel, batch.outcome - prediction, self.statistic, batch.n), prediction)
+        return self.guard(moment_loss(batch.kernel, batch.outcome - prediction, self.statistic))

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
-from nmmr.data.limits import MOST_COLUMNS
 from nmmr.errors import DataError, nearest
+from nmmr.tables.limits import MOST_COLUMNS
 
 LISTS = ("treatment_proxies", "outcome_proxies", "instruments", "covariates", "categorical")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nmmr.data.cells import Column
 from nmmr.errors import DataError
+from nmmr.tables.cells import Column
 
 
 def refuse_totals(columns: dict[str, Column], last_row: object) -> None:

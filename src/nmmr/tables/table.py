@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from nmmr.data import limits
-from nmmr.data.cells import Column, parse_columns
-from nmmr.data.files import check_shape, read_columns, select
-from nmmr.data.oddities import oddities, refuse_totals
-from nmmr.data.redundancy import without_redundant
-from nmmr.data.roles import Roles
-from nmmr.data.sample import Sample
+from nmmr.data.sample import ROLES, Sample
 from nmmr.errors import DataError
+from nmmr.tables import limits
+from nmmr.tables.cells import Column, parse_columns
+from nmmr.tables.files import check_shape, read_columns, select
+from nmmr.tables.oddities import oddities, refuse_totals
+from nmmr.tables.redundancy import without_redundant
+from nmmr.tables.roles import Roles
 
 MISSING_LEVEL = "(missing)"
 
@@ -133,6 +133,8 @@ class Columns:
             notes.append(f"Left out as constant, or determined by other columns: {', '.join(dropped)}.")
 
         sample = Sample.of(*(matrix[:, columns] for columns in kept))
+        named = {role: tuple(names[i] for i in columns) for role, columns in zip(ROLES, kept[1:], strict=True)}
+        sample = replace(sample, names=named)
         if roles.cluster is not None:
             codes, clusters = pd.factorize(self.columns[roles.cluster].values)
             if len(clusters) < limits.FEWEST_CLUSTERS:

@@ -1,21 +1,15 @@
-"""The one training loop: a Lightning trainer over data that already sit on the device."""
+"""LightningModules that are trained by Adam."""
 
-import logging
 import math
-import signal
-import threading
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
-from nmmr.data.sample import Sample
 from nmmr.errors import FitError
 from nmmr.settings import settings
 
@@ -85,6 +79,10 @@ class Learner(LightningModule):
         if self.held_out and (score := float(self.held_out())) < self.best_loss:
             self.best_loss, self.best_weights = score, deepcopy(self.state_dict())
 
+    def on_train_end(self) -> None:
+        if self.best_weights:
+            self.load_state_dict(self.best_weights)
+
 
 class Minimiser(Learner):
     """A network and a plain loss of it."""
@@ -101,48 +99,3 @@ class Minimiser(Learner):
 
     def loss(self) -> Tensor:
         return self.objective()
-
-
-def batches(n: int, size: int, device: torch.device) -> Iterator[Tensor | slice]:
-    """Row numbers without end, shuffled anew for each epoch."""
-    while True:
-        if n <= size:
-            yield slice(None)
-        else:
-            yield from torch.randperm(n).to(device).tensor_split(round(n / size))
-
-
-def minibatches(sample: Sample, size: int) -> Iterator[Sample]:
-    return (sample[rows] for rows in batches(len(sample), size, sample.device))
-
-
-def noise_like(values: Tensor) -> Tensor:
-    """Standard normal draws, made on the CPU so that every device gets the same."""
-    return torch.randn(values.shape).to(values)
-
-
-def train(learner: Learner, device: torch.device) -> list[tuple[int, float]]:
-    """Train in place, and return the recorded losses."""
-    log = logging.getLogger("pytorch_lightning")
-    level, on_interrupt = log.level, signal.getsignal(signal.SIGINT)
-    log.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"), torch.enable_grad():
-            Trainer(
-                accelerator=device.type,
-                devices=[device.index or 0] if device.type == "cuda" else 1,
-                max_epochs=1,
-                barebones=True,
-                plugins=[LightningEnvironment()],
-            ).fit(learner, range(learner.schedule.steps))
-    except SystemExit as stop:
-        # Lightning answers Ctrl-C by ignoring further ones and exiting; callers need the interrupt.
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, on_interrupt)
-        raise KeyboardInterrupt from stop
-    finally:
-        log.setLevel(level)
-    if learner.best_weights:
-        learner.load_state_dict(learner.best_weights)
-    learner.to(device).eval()
-    return learner.history

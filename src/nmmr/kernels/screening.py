@@ -1,0 +1,61 @@
+"""A linear first look at the reduced form: which covariates deserve hidden units, and how much clusters matter."""
+
+from dataclasses import dataclass
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from nmmr.data.sample import Sample, with_constant
+from nmmr.kernels.relevance import Relevance, broad_shapes
+from nmmr.settings import settings
+
+MOST_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Screen:
+    targets: Tensor
+    """The outcome, then the leading endogenous columns."""
+    dependence: Tensor
+    """For each target, how many times clusters raise the variance of its moments."""
+    relevant: list[int]
+    """Covariates, the most relevant first."""
+    weights: Tensor
+    """What each of those counts for in a distance."""
+
+
+@settings
+class Screening(Relevance):
+    least_wald: float
+    """The excess Wald statistic that makes a covariate relevant."""
+    most_covariates: PositiveInt
+    most_endogenous: PositiveInt
+
+    def run(self, sample: Sample) -> Screen:
+        """The rows must be in random order."""
+        targets = torch.cat([sample.outcome[:, None], sample.endogenous[:, : self.most_endogenous]], 1)
+        rows = sample[: max(5000, MOST_CELLS // (20 + sample.covariates.shape[1] + sample.instruments.shape[1]))]
+        others = torch.cat([rows.instruments, rows.treatment], 1) if rows.proximal else rows.instruments
+        design = torch.cat([rows.covariates, with_constant(others), *broad_shapes(others[:, -5:])[1:]], 1)
+        inverse = torch.linalg.inv(design.T @ design + 0.1 * torch.eye(design.shape[1]).to(design))
+        slopes = inverse @ (design.T @ targets[: len(rows)])
+        residual = targets[: len(rows)] - design @ slopes
+
+        effects = residual.new_tensor([rows.design_effect(design * column[:, None]) for column in residual.T])
+        noise = effects * residual.square().sum(0).clamp(min=1e-9) / max(len(rows) - design.shape[1], len(rows) / 4)
+        count = rows.covariates.shape[1]
+        wald = slopes[:count].square() / inverse.diagonal()[:count, None] / noise - 1
+        for index, column in enumerate(rows.covariates.T):
+            bends = torch.stack([*broad_shapes(column), column * others[:, -1]], 1)
+            bends = bends - bends.mean(0)
+            values, vectors = torch.linalg.eigh(bends.T @ bends)
+            basis = bends @ (vectors / (values + 1).sqrt())
+            wald[index] += (basis.T @ residual).square().sum(0) / noise - (values / (values + 1)).sum() + 1
+
+        excess = wald.amax(1)
+        relevant = excess.argsort(descending=True, stable=True)[: self.most_covariates]
+        relevant = relevant[excess[relevant] > self.least_wald]
+        # Clusters are thinner in these rows than in the sample, and the excess variance grows with their size.
+        dependence = 1 + (effects - 1) * len(sample) / len(rows)
+        return Screen(targets, dependence.float(), relevant.tolist(), self.from_wald(excess[relevant]))

@@ -1,0 +1,49 @@
+"""A normal prior on a network's weights, whose variances are learnt from the evidence (MacKay 1992)."""
+
+import torch
+from torch import Tensor
+
+from nmmr.modules import PlainModule
+
+FIXED = -1
+"""The group of the weights whose variance is not learnt."""
+
+
+class Prior(PlainModule):
+    """A weight's variance is its first guess, times a factor for its group, times a factor of its own.
+
+    The group's factor switches a whole branch off. The weight's own lets a few units of a branch stand out.
+    """
+
+    centre: Tensor
+    guess: Tensor
+    membership: Tensor
+    """Weights by groups; a weight with a fixed variance is in none."""
+    group_factor: Tensor
+    own_factor: Tensor
+
+    @classmethod
+    def around(cls, centre: Tensor, guess: Tensor, groups: Tensor) -> "Prior":
+        membership = (groups[:, None] == torch.arange(int(groups.max()) + 1)).float()
+        return cls(centre, guess, membership, torch.ones_like(centre), torch.ones_like(centre))
+
+    @property
+    def variance(self) -> Tensor:
+        return self.guess * self.group_factor * self.own_factor
+
+    def penalty(self, weights: Tensor) -> Tensor:
+        return ((weights - self.centre).square() / self.variance).sum(1)
+
+    def update(self, weights: Tensor, doubt: Tensor, conviction: float, tails: float) -> None:
+        """One fixed-point step, given the weights' posterior mean and variance.
+
+        The first guess counts as `conviction` weights' worth of data. A group's weights follow a t distribution
+        with `tails` degrees of freedom.
+        """
+        squares, learnt = (weights - self.centre).square() / self.guess, self.membership.any(1)
+        resolved = (1 - doubt / self.variance).clamp(min=0)
+        factor = ((squares / self.own_factor) @ self.membership + conviction) / (
+            resolved @ self.membership + conviction
+        )
+        self.group_factor = (factor @ self.membership.T).where(learnt, 1)
+        self.own_factor = ((tails + (squares + doubt / self.guess) / self.group_factor) / (tails + 1)).where(learnt, 1)

@@ -1,0 +1,1 @@
+"""Lightning: the learners, their optimisers and the trainer."""
