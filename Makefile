@@ -6,7 +6,7 @@ OUT ?= outputs/default
 # Hydra overrides for an experiment, such as ARGS="method=nmmr_v 'seed=range(5)'"
 ARGS ?=
 
-.PHONY: help install demo test test-gpu test-slurm demand noise dsprite instruments speed coverage ablation dashboard sync
+.PHONY: help install demo test test-gpu test-slurm random demand noise dsprite instruments ablation speed coverage dashboard sync
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / {printf "%-34s %s\n", $$1, $$2}' Makefile
@@ -35,7 +35,7 @@ test-gpu: $(READY) ## Check each method on the GPU against the CPU, and time it;
 test-slurm: $(READY) ## Check the launcher against a private one-node Slurm (Debian, as root)
 	scripts/with_slurm.sh $(BIN)/pytest -m slurm --quiet
 
-demand noise dsprite instruments: $(READY) ## Run that study on all cores, and write its report
+random demand noise dsprite instruments ablation: $(READY) ## Run that study on all cores, and write its report
 	status=0; $(BIN)/nmmr -m experiment=$@ launcher=joblib out=$(STUDY) $(ARGS) || status=$$?; \
 	[ $$status -gt 1 ] || $(BIN)/nmmr report $(STUDY); exit $$status
 STUDY = $(if $(filter file,$(origin OUT)),outputs/$@,$(OUT))
@@ -46,9 +46,6 @@ speed: $(READY) ## Measure time and memory
 
 coverage: $(READY) ## Measure how often the intervals cover the truth
 	$(BIN)/python scripts/coverage_study.py
-
-ablation: $(READY) ## Measure what each part of the recipe is worth
-	$(BIN)/python scripts/ablation.py
 
 dashboard: $(READY) ## Save the W&B workspace with ENTITY=name, or only check it without
 	$(BIN)/python scripts/dashboard.py $(ENTITY) $(if $(PROJECT),--project $(PROJECT))

@@ -2,6 +2,7 @@ defaults:
   - _self_
   - dataset: demand
   - method: nmmr_v
+  - ablation: null
   - experiment: null
   - launcher: serial
   - override hydra/job_logging: none

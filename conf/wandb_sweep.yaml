@@ -12,13 +12,13 @@ metric:
   name: held_out_loss
   goal: minimize
 parameters:
-  method.anchor:
+  method.kernel.nugget:
     distribution: log_uniform_values
-    min: 0.05
-    max: 5.0
+    min: 50.0
+    max: 800.0
   method.training.learning_rate:
     distribution: log_uniform_values
-    min: 0.01
-    max: 0.2
+    min: 0.3
+    max: 10.0
   method.width:
     values: [16, 32, 64]

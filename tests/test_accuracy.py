@@ -13,9 +13,9 @@ from nmmr.data.scaling import Scaler
 from nmmr.methods.density_ratio import ratio_loss
 
 
-def error(method, dataset, n, seed=0):
+def error(method, dataset, n, seed=0, *overrides):
     benchmark = named("dataset", dataset)
-    bridge, target = named("method", method).fit(benchmark.sample(n, seed), seed), benchmark.target(20_000)
+    bridge, target = named("method", method, *overrides).fit(benchmark.sample(n, seed), seed), benchmark.target(20_000)
     estimate = bridge(target.rows) if target.grid is None else bridge.mean_at(target.grid, target.rows)
     return float((estimate - target.truth).square().mean()) / benchmark.error_scale(benchmark.sample(n, seed))
 
@@ -55,16 +55,25 @@ def test_an_instrumental_method_halves_the_error_of_regression(method):
     assert error(method, "zoo_sin", 5000) < 0.19 / 2
 
 
-@pytest.mark.parametrize("method", ["nmmr_u", "nmmr_v", "naive_net", "dfpv", "cevae", "nmmr_u_paper"])
+@pytest.mark.parametrize("method", ["dfpv", "cevae", "nmmr_u_paper"])
 def test_a_wild_learning_rate_is_a_divergence(method):
     with pytest.raises(nmmr.FitError, match="diverged"):
         named("method", method, "training.learning_rate=1e3").fit(named("dataset", "kink").sample(300, 0))
 
 
+@pytest.mark.parametrize("rate", [0.03, 1000])
+def test_nmmr_adapts_its_learning_rate(rate):
+    assert error("nmmr_v", "kink", 2000, 0, f"training.learning_rate={rate}") < 0.08
+
+
+def test_the_network_does_the_work():
+    assert error("nmmr_v", "kink", 5000, 0, "training.steps=2") > 5 * error("nmmr_v", "kink", 5000)
+
+
 def test_the_u_loss_stays_bounded_when_optimised_hard():
     benchmark = named("dataset", "kink")
     sample, target = benchmark.sample(100, 0), benchmark.target(5000)
-    bridge = named("method", "nmmr_u", "training.steps=2000", "training.batch_size=100").fit(sample)
+    bridge = named("method", "nmmr_u", "training.steps=300", "training.patience=150").fit(sample)
     assert (bridge.mean_at(target.grid, target.rows) - target.truth).square().mean() < 3
 
 

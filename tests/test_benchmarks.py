@@ -26,12 +26,15 @@ def test_the_truth_of_demand_matches_quadrature():
     assert target.subsets["supported"].tolist() == [False] * 5 + [True] * 5
 
 
-@pytest.mark.parametrize("noise", [0, 16, 150])
-def test_the_truth_of_demand_follows_the_noise_in_w(noise):
+@pytest.mark.parametrize(("noise", "cap"), [(0, 5), (16, 5), (150, 5), (1, 3), (1, 10)])
+def test_the_truth_of_demand_follows_the_noise_in_w_and_the_cap(noise, cap):
     rng = np.random.default_rng(0)
-    g, target = season(rng.uniform(0, 10, 400_000)), named("dataset", "demand", f"w_noise={noise}").target(10)
+    g, target = (
+        season(rng.uniform(0, 10, 400_000)),
+        named("dataset", "demand", f"w_noise={noise}", f"cap={cap}").target(10),
+    )
     w = 7 * g + 45 + noise * rng.standard_normal(len(g))
-    simulated = [np.mean(a * np.minimum(np.exp((w - a) / 10), 5) - 5 * g) for a in target.grid[:, 0].tolist()]
+    simulated = [np.mean(a * np.minimum(np.exp((w - a) / 10), cap) - 5 * g) for a in target.grid[:, 0].tolist()]
     assert target.truth.tolist() == pytest.approx(simulated, rel=5e-3)
 
 

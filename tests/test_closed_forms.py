@@ -7,15 +7,17 @@ from torch.linalg import solve
 
 from nmmr.configs import named
 from nmmr.data.scaling import Scaler
-from nmmr.kernels.dictionary import dictionary, gaussian_block, other_columns
-from nmmr.kernels.evidence import Posterior, maximise_evidence
+from nmmr.kernels.blocks import GaussianBlock, Others
+from nmmr.kernels.evidence import Posterior
 from nmmr.kernels.gaussian import gram, inverse_root, nystrom
-from nmmr.kernels.moments import moment_features
+from nmmr.kernels.problem import MomentProblem
 from nmmr.kernels.projection import project
 from nmmr.kernels.ridge import RidgePath, ridge
 from nmmr.methods.kpv import ProductKernel, predicted_features
 
 ONE = torch.ones(1, dtype=torch.float64)
+METHOD = named("method", "kernel_bridge")
+dictionary, moment_features = METHOD.dictionary.blocks, METHOD.moments.features
 
 
 def kink(n, seed=0):
@@ -31,8 +33,9 @@ def test_pmmr_at_full_rank_is_the_exact_formula():
     inner = root @ gram(sample.regressors, sample.regressors) @ root + lam * torch.eye(60)
     exact = gram(test.regressors, sample.regressors) @ root @ solve(inner, root @ sample.outcome)
 
-    block, features = gaussian_block(sample, 60, 1.0, other_columns(1.0)), nystrom(sample.conditioning, 60, 1.0)
-    data = project(sample, sample, [block], lambda rows: features(rows.conditioning), ridge=None)
+    block, features = GaussianBlock.fit(sample, 60, 1.0, Others.of(sample)), nystrom(sample.conditioning, 60, 1.0)
+    problem = MomentProblem.outcome_bridge(sample)
+    data = project(problem, problem, [block], lambda rows: features(rows.conditioning), ridge=None)
     ours = block(test) @ Posterior(data, ONE.expand(data.sizes[0]), lam * ONE).coefficients
     assert torch.allclose(ours, exact, atol=1e-4)
 
@@ -56,13 +59,16 @@ def test_kpv_at_full_rank_is_the_exact_formula():
 def test_streaming_gives_the_projection_of_one_pass():
     sample = kink(5000)
     blocks, moments = dictionary(sample, ONE)[:3], moment_features(sample, ONE)
-    whole, streamed = (project(sample, pilot, blocks, moments, ridge=3.0) for pilot in (sample, sample[:100]))
+    problem = MomentProblem.outcome_bridge(sample)
+    whole, streamed = (project(problem, pilot, blocks, moments, ridge=3.0) for pilot in (problem, problem[:100]))
     assert torch.allclose(whole.design.T @ whole.outcome, streamed.design.T @ streamed.outcome, atol=1e-6)
 
 
 def test_the_tuned_prior_has_more_evidence_than_one_ten_times_off():
     sample = kink(2000)
-    tuned = maximise_evidence(project(sample, sample, dictionary(sample, ONE), moment_features(sample, ONE), ridge=3.0))
+    problem = MomentProblem.outcome_bridge(sample)
+    data = project(problem, problem, dictionary(sample, ONE), moment_features(sample, ONE), ridge=3.0)
+    tuned = METHOD.evidence.maximise(data)
     for factor in (0.1, 10):
         prior = torch.where(
             torch.arange(len(tuned.prior)) < tuned.projection.sizes[0], tuned.prior, factor * tuned.prior

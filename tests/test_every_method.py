@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from nmmr.configs import Composer, build, named, options
 from nmmr.errors import Unsupported
+from nmmr.methods.base import Bridge
 
 METHODS, DATASETS = options("method"), [name for name in options("dataset") if name != "table"]
 SHORTER = {"steps": 4, "epochs": 1, "rank": 20, "widths": [1.0], "batch_size": 64}
@@ -76,6 +77,20 @@ def test_a_fast_average_is_the_mean_of_h_and_leaves_the_callers_seed(method):
     assert torch.allclose(
         bridge.mean_at(grid, rows), torch.stack([bridge(rows.at(value)).mean() for value in grid]), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("dataset", ["kink", "hartford", "dsprite"])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_saved_model_predicts_as_it_did(method, dataset, tmp_path):
+    sample, rows, _ = problem(dataset)
+    try:
+        bridge = quick(method).fit(sample[:8] if sample.has_images and method.endswith("_paper") else sample)
+    except Unsupported as reason:
+        pytest.skip(str(reason))
+    bridge.save(tmp_path / "model.pt")
+    loaded = Bridge.load(tmp_path / "model.pt")
+    assert torch.equal(loaded(rows), bridge(rows))
+    assert torch.equal(loaded.mean_at(rows.treatment, rows), bridge.mean_at(rows.treatment, rows))
 
 
 @pytest.mark.gpu

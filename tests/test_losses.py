@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from nmmr.kernels.gaussian import gram, nystrom
-from nmmr.kernels.losses import ExactKernel, LowRankKernel, moment_loss
+from nmmr.kernels.losses import ExactKernel, LowRankKernel, guard, moment_loss
 from nmmr.kernels.moments import whitener
 
 
@@ -20,7 +20,8 @@ def test_both_losses_equal_a_double_loop(seed):
         (i, j): r[i] * r[j] * math.exp(-(math.dist(points[i], points[j]) ** 2) / 2) for i in range(n) for j in range(n)
     }
     values, vectors = torch.linalg.eigh(gram(points, points))
-    for kernel in (ExactKernel(gram(points, points)), LowRankKernel(vectors * values.clamp(min=0).sqrt())):
+    low_rank = LowRankKernel(vectors * (values - values[0]).sqrt(), values[0].expand(n))
+    for kernel in (ExactKernel(gram(points, points)), low_rank):
         assert moment_loss(kernel, r, "v") == pytest.approx(sum(terms.values()) / n**2)
         assert moment_loss(kernel, r, "u") == pytest.approx(
             sum(t for (i, j), t in terms.items() if i != j) / (n * (n - 1))
@@ -45,11 +46,20 @@ def test_the_unwhitened_low_rank_loss_approaches_the_exact_one(statistic):
     r = noise + (2 * points[:, 0]).sin()
     exact = moment_loss(ExactKernel(gram(points, points)), r, statistic)
     errors = [
-        abs(moment_loss(LowRankKernel(nystrom(points, rank, 1.0)(points)), r, statistic) / exact - 1)
+        abs(moment_loss(LowRankKernel(nystrom(points, rank, 1.0)(points), 0 * r), r, statistic) / exact - 1)
         for rank in (4, 20, 400)
     ]
     assert errors == sorted(errors, reverse=True)
     assert errors[-1] < 1e-3
+
+
+def test_the_guard_makes_u_convex_and_about_the_outcome_gives_v():
+    features, outcome = draw(30, 0, 5)
+    kernel, h = LowRankKernel(features, torch.full_like(outcome, 0.1)), outcome.flip(0)
+    bare = lambda h: moment_loss(kernel, outcome - h, "u")
+    least = lambda loss: torch.linalg.eigvalsh(torch.autograd.functional.hessian(loss, h))[0]
+    assert least(bare) < 0 < least(lambda h: bare(h) + guard(kernel, h))
+    assert bare(h) + guard(kernel, h - outcome) == pytest.approx(moment_loss(kernel, outcome - h, "v") * 30 / 29)
 
 
 def test_whitening_counts_an_eigenvalue_as_its_share():

@@ -44,6 +44,25 @@ def test_each_kind_of_study_gets_its_figures_in_one_page(cli, tmp_path):
     assert "does not take images" in page
 
 
+def test_numbered_designs_are_pooled(cli, tmp_path):
+    _, out, _ = cli(*QUIET, "dataset=random", "dataset.design=range(20)", "method=ls", "n=200", "seed=0,1")
+    assert cli("report", "o")[0] == 0
+    runs = [(r["config"]["dataset"]["design"], r["metrics"]["c_mse"]) for r in records(tmp_path / "o").values()]
+    errors = np.sort([np.mean([error for design, error in runs if design == number]) for number in range(20)])
+    (row,) = pd.read_csv(tmp_path / "o/family.csv").itertuples()
+    assert (row.designs, row.ok, row.failed) == (20, 40, 0)
+    assert row.c_mse_geometric_mean == pytest.approx(errors.prod() ** (1 / 20))
+    assert row.c_mse_worst_tenth == pytest.approx(errors[-2:].mean())
+    assert f"{row.c_mse_geometric_mean:.3g}" in out
+    assert [path.name for path in (tmp_path / "o/figures").glob("*.png")] == ["random-box.png"]
+
+
+def test_a_published_figure_stands_only_beside_the_published_cap(cli, tmp_path):
+    cli(*QUIET, "method=ls", "n=1000", "dataset.cap=3,5")
+    cli("report", "o")
+    assert pd.read_csv(tmp_path / "o/summary.csv").published_c_mse.notna().tolist() == [False, True]
+
+
 def test_results_stored_in_format_1_open(cli, tmp_path):
     shutil.copytree(ROOT / "tests/fixtures/format1/runs", tmp_path / "o/runs")
     assert cli("report", "o")[0] == 0

@@ -81,4 +81,4 @@ def test_the_search_file_names_real_settings():
     search = yaml.safe_load((ROOT / "conf/wandb_sweep.yaml").read_text())
     values = {key: space.get("min") or space["values"][0] for key, space in search["parameters"].items()}
     (run,) = plan([*search["command"][1:-1], *(f"{key}={value}" for key, value in values.items())], multirun=False).runs
-    assert run.config["method"]["anchor"] == pytest.approx(values["method.anchor"])
+    assert run.config["method"]["kernel"]["nugget"] == pytest.approx(values["method.kernel.nugget"])

@@ -8,23 +8,25 @@ network:
   covariates: {share: 0.375, variance: 0.3}
   joint: {share: 0.25, variance: 0.3}
   most_columns: 10
-  sharpness: 1.5
-  drift: 1.5
+  sharpness: 1.0
+  drift: 1.0
   bias_drift: 0.7
   linear_variance: 4.0
   product_variance: 0.1
 screening:
-  least_wald: 6.0
+  least_wald: 12.0
   most_covariates: 10
   most_endogenous: 20
   half_weight: 50.0
   total: 1.5
 training:
-  steps: 25
+  steps: 150
   learning_rate: 1.0
-  batch_size: 2048
-  full_steps: 8
-  growth: 1.3
+  batch_size: 1500
+  growth: 2.5
+  patience: 5
+  tolerance: 2.0
+  work: 300000
   warm_up: 5
   conviction: 0.3
   tails: 3.0

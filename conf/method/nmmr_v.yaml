@@ -12,11 +12,13 @@ kernel:
   nugget: 200.0
   width: 24
   training: # of the reduced form
-    steps: 12
+    steps: 60
     learning_rate: 10.0
-    batch_size: 2048
-    full_steps: 6
-    growth: 1.5
+    batch_size: 1500
+    growth: 2.5
+    patience: 3
+    tolerance: 6.0
+    work: 100000
     warm_up: 2
     conviction: 0.3
     tails: 3.0

@@ -56,7 +56,7 @@ def load_module(path: Path) -> Any:
             return content["module"]
     except OSError as error:
         raise DataError(f"Cannot open {path}: {error.strerror}.") from error
-    except (pickle.PickleError, ImportError, RuntimeError, ValueError, KeyError, TypeError) as error:
+    except (pickle.PickleError, ImportError, RuntimeError, ValueError, LookupError, TypeError) as error:
         raise DataError(f"{path} is not a saved model, is damaged, or needs a class that is not imported.") from error
     raise DataError(f"{path} has format {content['format']}, which needs a newer nmmr.")
 

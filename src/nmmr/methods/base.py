@@ -19,10 +19,12 @@ from nmmr.modules import PlainModule, load_module, save_module
 class Bridge(PlainModule):
     """A fitted h: a function from rows to one number each.
 
-    If `predict` is a module, the bridge can be saved, and uses that module's own `mean_at` if it has one.
+    If `predict` is a module, the bridge can be saved.
     """
 
     predict: Callable[[Sample], Tensor]
+    average: Callable[[Tensor, Sample], Tensor] | None = None
+    """A faster `mean_at`, for a `predict` that has none of its own."""
     history: Sequence[tuple[int, float]] = ()
     """Training steps and their losses."""
 
@@ -33,7 +35,7 @@ class Bridge(PlainModule):
     @torch.no_grad()
     def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
         """The dose-response curve: the mean of h over `rows`, with the treatment set to each value."""
-        if faster := getattr(self.predict, "mean_at", None):
+        if faster := self.average or getattr(self.predict, "mean_at", None):
             return faster(values, rows)
         return torch.stack([self(rows.at(value)).mean() for value in values])
 
@@ -87,7 +89,7 @@ class Method(ABC):
         with seeded(seed):
             scaler = self.scaler(sample)
             scaled = self.solve(scaler(sample))
-        bridge = Bridge(Rescaled(scaler, scaled), scaled.history)
+        bridge = Bridge(Rescaled(scaler, scaled), history=scaled.history)
         rows = sample[: 128 if sample.has_images else 2000]
         misfit = (rows.outcome - bridge(rows)).square().mean().sqrt() / scaler.spread.abs().maximum(
             sample.outcome.std()

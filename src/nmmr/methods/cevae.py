@@ -89,4 +89,4 @@ class CEVAE(Method):
         learner = Minimiser(model, lambda: model(next(stream)), self.training, lambda: model(held_out))
         history = train(learner, sample.device)
         latent = model.encode(sample.subsample(POSTERIOR_DRAWS))[0].detach()
-        return Bridge(Decoded(model.outcome, latent), history)
+        return Bridge(Decoded(model.outcome, latent), history=history)

@@ -51,7 +51,7 @@ class DeepGMM(Method):
         network = mlp([sample.regressors.shape[1], *self.hidden, 1], nn.SiLU)
         predict = OnRegressors(network)
         score = partial(self.moments.score(held_out, self.relevance), predict)
-        return Bridge(predict, train(Game(self, network, training.single(), score), sample.device))
+        return Bridge(predict, history=train(Game(self, network, training.single(), score), sample.device))
 
 
 class Game(Learner):

@@ -75,4 +75,4 @@ class DeepIV(Method):
             return (rows.outcome[:, None] - network(inputs).view(-1, 2, DRAWS).mean(2)).prod(1).mean()
 
         history = train(Minimiser(network, loss, self.training), sample.device)
-        return Bridge(OnRegressors(network), history)
+        return Bridge(OnRegressors(network), history=history)

@@ -50,7 +50,7 @@ class DFPV(Method):
             # The features are fixed now, so each half can serve in each stage.
             design = torch.cat([learner.predicted(first, second), learner.predicted(second, first)])
             coefficients = learner.regress(design, torch.cat([second.outcome, first.outcome]))[0]
-        return Bridge(OnFeatures(learner.exogenous_net, learner.endogenous_net, coefficients), history)
+        return Bridge(OnFeatures(learner.exogenous_net, learner.endogenous_net, coefficients), history=history)
 
 
 def structural(exogenous: Tensor, endogenous: Tensor) -> Tensor:

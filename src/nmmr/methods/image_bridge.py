@@ -56,6 +56,6 @@ def fit_images(sample: Sample, options: ImageSettings, statistic: Statistic | No
         # The risk is never negative, so a U loss below zero is noise, and is pushed back up.
         learner = MomentNetwork(network, stream(), statistic or "v", options.training, torch.abs, score)
         history = train(learner, sample.device)
-        return learner.best_loss, Bridge(OnImages(network), history)
+        return learner.best_loss, Bridge(OnImages(network), history=history)
 
     return min(map(fit, options.encoders), key=lambda candidate: candidate[0])[1]

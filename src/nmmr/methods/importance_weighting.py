@@ -74,4 +74,4 @@ class WeightedNetwork(Method):
 
         schedule = Schedule(self.steps, self.learning_rate, 2 * self.penalty / n, n)
         history = train(Minimiser(network, loss, schedule), sample.device)
-        return Bridge(OnRegressors(network), history)
+        return Bridge(OnRegressors(network), history=history)

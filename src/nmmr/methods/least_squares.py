@@ -34,7 +34,7 @@ class WithZ(PlainModule):
 
 def with_z(regress: Callable[[Sample], Bridge], sample: Sample) -> Bridge:
     fitted = regress(instruments_as_covariates(sample))
-    return Bridge(WithZ(fitted), fitted.history)
+    return Bridge(WithZ(fitted), history=fitted.history)
 
 
 def quadratic_terms(rows: Sample) -> Tensor:

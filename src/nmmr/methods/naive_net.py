@@ -12,7 +12,8 @@ from nmmr.methods.least_squares import with_z
 from nmmr.networks.architecture import Architecture
 from nmmr.networks.tabular import as_inputs
 from nmmr.settings import settings
-from nmmr.training.evidence_learner import EvidenceLearner, NewtonSchedule, squared_error
+from nmmr.training.evidence_learner import EvidenceLearner, squared_error
+from nmmr.training.stages import NewtonSchedule
 from nmmr.training.trainer import train
 
 
@@ -46,4 +47,4 @@ class NaiveNet(Method):
         learner = EvidenceLearner(
             network, prior, inputs, outcome, squared_error(inputs), "v", self.training, screen.dependence[:1]
         )
-        return Bridge(network, train(learner, sample.device))
+        return Bridge(network, history=train(learner, sample.device))

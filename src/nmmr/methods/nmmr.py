@@ -20,7 +20,8 @@ from nmmr.methods.nmmr_kernel import LearntKernel
 from nmmr.networks.architecture import Architecture
 from nmmr.networks.tabular import as_inputs
 from nmmr.settings import settings
-from nmmr.training.evidence_learner import EvidenceLearner, NewtonSchedule
+from nmmr.training.evidence_learner import EvidenceLearner
+from nmmr.training.stages import NewtonSchedule
 from nmmr.training.trainer import train
 
 
@@ -55,4 +56,4 @@ class NMMR(Method):
             self.training,
             screen.dependence[:1],
         )
-        return Bridge(network, train(learner, sample.device))
+        return Bridge(network, history=train(learner, sample.device))

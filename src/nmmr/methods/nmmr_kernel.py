@@ -19,7 +19,8 @@ from nmmr.kernels.screening import Screen
 from nmmr.networks.architecture import Architecture
 from nmmr.networks.tabular import as_inputs
 from nmmr.settings import settings
-from nmmr.training.evidence_learner import CHUNK, EvidenceLearner, NewtonSchedule, squared_error
+from nmmr.training.evidence_learner import CHUNK, EvidenceLearner, squared_error
+from nmmr.training.stages import NewtonSchedule
 from nmmr.training.trainer import train
 
 PILOT_ROWS = 12_000

@@ -57,10 +57,12 @@ class PublishedNMMR(Method):
         if sample.has_images:
             towers = published_network(sample.treatment.shape[-1])
             points = torch.cat([PIXEL_SCALE * sample.treatment.flatten(1), sample.instruments], 1)
-            return Bridge(OnImages(towers), self.learn(towers, towers.inputs(sample), points, sample, self.images))
+            return Bridge(
+                OnImages(towers), history=self.learn(towers, towers.inputs(sample), points, sample, self.images)
+            )
         network = mlp([sample.regressors.shape[1], *[self.width] * self.depth, 1])
         history = self.learn(network, (sample.regressors,), sample.conditioning, sample, self.training)
-        return Bridge(OnRegressors(network), history)
+        return Bridge(OnRegressors(network), history=history)
 
     def learn(
         self, network: torch.nn.Module, inputs: tuple[Tensor, ...], points: Tensor, sample: Sample, epochs: Epochs

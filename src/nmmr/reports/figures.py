@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from nmmr.benchmarks.dsprite_renderer import grid_images
+from nmmr.reports.family import by_design, in_family
 from nmmr.reports.noise import is_noise_grid, noise_curves, noise_heatmaps
 from nmmr.reports.panels import draw_curves, panels, short
 
@@ -30,6 +31,10 @@ def all_figures(runs: pd.DataFrame) -> Iterator[Named]:
 def _by_dataset(runs: pd.DataFrame) -> Iterator[Iterator[Named]]:
     runs = runs[runs.status == "ok"]
     for name, family in runs.groupby("name"):
+        if in_family(family).all():
+            caption = f"{name}: each design's mean c-MSE, by method and sample size."
+            yield iter([(_file_name(name, "box"), caption, box_plots(by_design(family).assign(published=0), "c_mse"))])
+            continue
         grids = [n for n, size in family.groupby("n") if is_noise_grid(size)]
         for n in grids:
             yield _noise_figures(family[family.n == n], f"{name}-n{n}")

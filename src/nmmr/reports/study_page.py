@@ -4,9 +4,10 @@ from pathlib import Path
 
 from nmmr.errors import DataError
 from nmmr.records import read_record
+from nmmr.reports.family import in_family, summarise_family
 from nmmr.reports.figures import all_figures
 from nmmr.reports.page import save_figure, write_csv, write_page
-from nmmr.reports.summary import CELL, label, readable, summarise
+from nmmr.reports.summary import CELL, label, summarise, tables
 
 
 def write_report(folder: Path) -> list[str]:
@@ -21,11 +22,13 @@ def write_report(folder: Path) -> list[str]:
 
     runs = label(records)
     write_csv(summarise(runs), folder / "summary.csv")
+    if (family := in_family(runs)).any():
+        write_csv(summarise_family(runs[family]), folder / "family.csv")
     (folder / "figures").mkdir(exist_ok=True)
     sections = [
         {
             "name": name,
-            "table": readable(summarise(part)),
+            "table": tables(part)[0],
             "figures": [
                 (caption, save_figure(figure, folder / "figures" / stem)) for stem, caption, figure in all_figures(part)
             ],

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from nmmr.records import Record, flatten
+from nmmr.reports.family import in_family, summarise_family
 from nmmr.reports.published import published
 
 CELL = ["dataset", "method", "n"]
@@ -60,19 +61,22 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index()
 
 
+def _number(value: float) -> str:
+    return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """The summary as text cells, without the columns that are empty."""
-    number = lambda value: "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
     spread = lambda metric: [
-        "" if pd.isna(middle) else f"{number(middle)} ({number(iqr)})"
+        "" if pd.isna(middle) else f"{_number(middle)} ({_number(iqr)})"
         for middle, iqr in zip(table[f"{metric}_median"], table[f"{metric}_iqr"], strict=True)
     ]
     columns: dict[str, Any] = {key: table[key] for key in CELL} | {
         "c-MSE median (IQR)": spread("c_mse"),
         "effect median (IQR)": spread("effect"),
-        "supported": table.c_mse_supported_median.map(number),
-        "published": table.published_c_mse.map(number),
-        "fit s": table.fit_seconds_median.map(number),
+        "supported": table.c_mse_supported_median.map(_number),
+        "published": table.published_c_mse.map(_number),
+        "fit s": table.fit_seconds_median.map(_number),
         "ok": table.ok,
         "failed": table.failed,
         "skipped": table.skipped.map(lambda count: count or ""),
@@ -81,9 +85,22 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     return shown.loc[:, (shown != "").any()]
 
 
+def readable_family(table: pd.DataFrame) -> pd.DataFrame:
+    numbers = {"c_mse_geometric_mean": "c-MSE geometric mean", "c_mse_worst_tenth": "worst tenth"}
+    numbers["fit_seconds_median"] = "fit s"
+    return table.assign(**{key: table[key].map(_number) for key in numbers}).rename(columns=numbers).astype(str)
+
+
+def tables(runs: pd.DataFrame) -> list[pd.DataFrame]:
+    """What a reader is shown: a row for each cell, but for a family of designs, a row for each method and n."""
+    family = in_family(runs)
+    cells = [] if family.all() else [readable(summarise(runs[~family]))]
+    return cells + ([readable_family(summarise_family(runs[family]))] if family.any() else [])
+
+
 def summary_text(records: list[Record]) -> str:
-    shown = readable(summarise(label(records)))
-    more = (
-        f"\n... and {len(shown) - MOST_LINES:,} more rows, which the report holds." if len(shown) > MOST_LINES else ""
-    )
-    return shown.head(MOST_LINES).to_string(index=False) + more
+    def text(shown: pd.DataFrame) -> str:
+        more = f"\n... and {len(shown) - MOST_LINES:,} more rows, which the report holds."
+        return shown.head(MOST_LINES).to_string(index=False) + more * (len(shown) > MOST_LINES)
+
+    return "\n\n".join(map(text, tables(label(records))))

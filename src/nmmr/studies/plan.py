@@ -28,7 +28,7 @@ from nmmr.tables.limits import FEWEST_ROWS, MOST_ROWS
 MOST_RUNS = 200_000
 FIXED = {"experiment", "launcher", "hydra", *Options.__dataclass_fields__}  # type: ignore[attr-defined]
 
-KEYS = (FIXED | {"dataset", "method", "n", "seed"}) - {"config_dir"}
+KEYS = (FIXED | {"dataset", "method", "ablation", "n", "seed"}) - {"config_dir"}
 
 
 @dataclass(frozen=True)

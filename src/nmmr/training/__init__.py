@@ -1,1 +1,7 @@
-"""Lightning: the learners, their optimisers and the trainer."""
+"""Lightning: the learners, their optimisers and the trainer. These names are all that a new method needs."""
+
+from nmmr.training.batches import minibatches
+from nmmr.training.learner import Minimiser, Schedule
+from nmmr.training.trainer import train
+
+__all__ = ["Minimiser", "Schedule", "minibatches", "train"]

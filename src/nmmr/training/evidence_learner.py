@@ -5,10 +5,9 @@ twice a negative log posterior, so the penalty fades as n grows, and the evidenc
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from pytorch_lightning import LightningModule
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
@@ -17,32 +16,12 @@ from nmmr.errors import FitError
 from nmmr.kernels.losses import LowRankKernel, Statistic, guard, moment_loss
 from nmmr.networks.prior import Prior
 from nmmr.networks.tabular import TabularNetwork
-from nmmr.settings import settings
 from nmmr.training.gauss_newton import GaussNewton
+from nmmr.training.stages import NewtonSchedule, Stages
 
 CHUNK = 4096
 KEPT_GRAPH_ROWS = 65_536
 """Above this, the backward pass recomputes each chunk instead of keeping it in memory."""
-
-
-@settings
-class NewtonSchedule:
-    steps: PositiveInt
-    learning_rate: PositiveFloat
-    """One over the first step's damping, which then adapts."""
-    batch_size: PositiveInt
-    """The fewest rows that a step sees, and the rows from which the nugget's curvature is estimated."""
-    full_steps: PositiveInt
-    """The last steps see every row."""
-    growth: Annotated[float, Field(ge=1)]
-    """Before those, each step sees this many times the rows of the one before."""
-    warm_up: NonNegativeInt
-    """The steps before the penalty starts to adapt."""
-    conviction: PositiveFloat
-    tails: PositiveFloat
-
-    def rows(self, step: int, n: int) -> int:
-        return min(n, max(self.batch_size, int(n * self.growth ** min(0, step + self.full_steps - self.steps))))
 
 
 def squared_error(like: Tensor) -> Callable[[int], LowRankKernel]:
@@ -73,7 +52,8 @@ class EvidenceLearner(LightningModule):
         self.inputs, self.targets, self.kernel_on, self.dependence = inputs, targets, kernel_on, dependence
         self.reference, self.noise = targets, inputs.new_ones(len(network.weights))
         self.history: list[tuple[int, float]] = []
-        self.n = 0
+        sizes = schedule.sizes(inputs.shape[1])
+        self.n, self.stages = 0, Stages(schedule, sizes + sizes[-1:] * (statistic == "u"))
 
     def predict(self, weights: Tensor, n: int) -> Tensor:
         chunks, members = self.inputs[:, :n].split(CHUNK, 1), self.network.members
@@ -113,17 +93,17 @@ class EvidenceLearner(LightningModule):
         return self.before, self.penalised()
 
     def configure_optimizers(self) -> Any:
-        return GaussNewton(self.network.weights, self.schedule.learning_rate, self.local_model, self.objective)
+        self.newton = GaussNewton(self.network.weights, self.schedule.learning_rate, self.local_model, self.objective)
+        return self.newton
 
     @torch.no_grad()
-    def on_train_batch_start(self, step: int, *_: Any) -> None:
-        total = self.inputs.shape[1]
-        if (n := self.schedule.rows(step, total)) != self.n:
+    def on_train_batch_start(self, *_: Any) -> None:
+        if (n := self.stages.sizes[self.stages.index]) != self.n:
             self.n, self.kernel = n, self.kernel_on(n)
             self.sketch = sketch(self.inputs[:, :n], max(self.schedule.batch_size, 2 * self.network.weights.shape[1]))
-        # With the outcomes as its reference, U's guard restores V. Near the end, the reference becomes the fit.
-        if self.statistic == "u" and step == max(1, self.schedule.steps - self.schedule.full_steps):
-            self.reference = self.predict(self.network.weights, total)
+        # With the outcomes as its reference, U's guard restores V. In U's last stage, the reference is the fit so far.
+        if self.statistic == "u" and self.reference is self.targets and self.stages.index == len(self.stages.sizes) - 1:
+            self.reference = self.predict(self.network.weights, n)
 
     def training_step(self, step: int) -> Tensor:
         losses = self.objective(self.network.weights)
@@ -135,9 +115,13 @@ class EvidenceLearner(LightningModule):
 
     @torch.no_grad()
     def on_train_batch_end(self, _: Any, step: int, *__: Any) -> None:
+        self.stages.record(step, float((self.newton.gain / self.strength).mean()))
+        self.trainer.should_stop = self.stages.finished
+        if step >= self.schedule.warm_up and not self.stages.finished:
+            self.adapt()
+
+    def adapt(self) -> None:
         """Re-estimate the noise and the prior, from the normal approximation to the weights' posterior."""
-        if not self.schedule.warm_up <= step < self.schedule.steps - 1:
-            return
         root = torch.linalg.cholesky_ex(self.penalised()).L
         doubt = self.strength[:, None] * torch.cholesky_inverse(root).diagonal(dim1=1, dim2=2).float()
         freedom = (1 - doubt / self.prior.variance).sum(1)

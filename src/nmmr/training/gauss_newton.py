@@ -36,10 +36,13 @@ class GaussNewton(torch.optim.Optimizer):
         damping, (before, curvature) = self.state[weights]["damping"], self.model()
         root = torch.linalg.cholesky_ex(curvature + torch.diag_embed(damping[:, None].expand(weights.shape))).L
         move = -0.5 * torch.cholesky_solve(weights.grad.double()[..., None], root)[..., 0].float()
-        whole = helps = self.objective(weights + move) < before
-        if not whole.all():
+        # A tie within rounding must not raise the damping, or a member at rest could not follow a change of objective.
+        limit, after = before + 1e-6 * before.abs(), self.objective(weights + move)
+        if not (whole := after < limit).all():
             move = move.where(whole[:, None], SHORTER * move)
-            helps = self.objective(weights + move) < before
+            after = self.objective(weights + move)
+        helps = after < limit
         weights += move.where(helps[:, None], 0)
+        self.gain = (before - after).where(helps, 0)
         damping *= torch.where(whole, 1 / EASE, torch.where(helps, TIGHTEN**0.5, TIGHTEN))
         return loss
