@@ -27,7 +27,7 @@ def random_sample(seed, n=200, shape=None):
 def random_network(sample, seed, controls=0):
     torch.manual_seed(seed)
     relevant = list(range(sample.covariates.shape[1]))[1:]
-    network, prior = METHOD.network.build(sample, relevant, 16, 2, controls)
+    network, prior = METHOD.network.build(sample, relevant, 16, 2, (controls // 2, controls - controls // 2))
     network.weights.data += 0.3 * torch.randn_like(network.weights)
     return network, prior
 

@@ -2,14 +2,14 @@
 width: 32
 members: 2
 network:
-  treatment: {share: 0.375, variance: 1.0}
-  proxies: {share: 0.25, variance: 0.3}
-  each_covariate: {share: 0.125, variance: 0.1}
-  covariates: {share: 0.375, variance: 0.3}
-  joint: {share: 0.25, variance: 0.3}
+  treatment: {share: 0.375, variance: 1.0, drift: 3.0}
+  proxies: {share: 0.25, variance: 0.3, drift: 1.0}
+  each_covariate: {share: 0.125, variance: 0.1, drift: 1.0}
+  covariates: {share: 0.375, variance: 0.3, drift: 1.0}
+  joint: {share: 0.25, variance: 0.3, drift: 1.0}
   most_columns: 10
+  most_squared: 4
   sharpness: 1.0
-  drift: 1.0
   bias_drift: 0.7
   linear_variance: 4.0
   product_variance: 0.1
@@ -25,7 +25,7 @@ training:
   batch_size: 1500
   growth: 2.5
   patience: 5
-  tolerance: 2.0
+  tolerance: 6.0
   work: 300000
   warm_up: 5
   conviction: 0.3

@@ -3,11 +3,12 @@ _target_: nmmr.methods.nmmr.NMMR
 statistic: v
 kernel:
   controls: true
+  most_squared: 3
   efficient: true
   landmarks: 60
   bandwidth: 0.6
   treatment_bandwidth: 0.4
-  ridge: 3.0
+  ridge: 20.0
   rank: 200
   nugget: 200.0
   width: 24

@@ -45,11 +45,12 @@ class NMMR(Method):
         sample = sample.shuffled()
         screen = self.screening.run(sample)
         kernel, controls = self.kernel.fit(sample, screen, self.network)
-        network, prior = self.network.build(sample, screen.relevant, self.width, self.members, controls.shape[1])
+        counts = [columns.shape[1] for columns in controls]
+        network, prior = self.network.build(sample, screen.relevant, self.width, self.members, counts)
         learner = EvidenceLearner(
             network,
             prior,
-            as_inputs(sample.regressors, controls),
+            as_inputs(sample.regressors, *controls),
             sample.outcome.float()[None],
             lambda n: LowRankKernel(kernel.features[:n], kernel.nugget[:n]),
             self.statistic,

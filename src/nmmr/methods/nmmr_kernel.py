@@ -23,6 +23,8 @@ from nmmr.training.evidence_learner import CHUNK, EvidenceLearner, squared_error
 from nmmr.training.stages import NewtonSchedule
 from nmmr.training.trainer import train
 
+Features = Callable[[slice], Tensor]
+
 PILOT_ROWS = 12_000
 
 
@@ -34,6 +36,8 @@ class LearntKernel:
     training: NewtonSchedule
     """These two are the reduced form's."""
     controls: bool
+    most_squared: NonNegativeInt
+    """With proxies, the residuals whose products are controls too."""
     efficient: bool
     landmarks: PositiveInt
     bandwidth: PositiveFloat
@@ -46,21 +50,22 @@ class LearntKernel:
     nugget: PositiveFloat
     """On K's diagonal: the squared error counts as much as this many rows would."""
 
-    def fit(self, sample: Sample, screen: Screen, architecture: Architecture) -> tuple[LowRankKernel, Tensor]:
-        """The kernel on the sample's rows, and the controls."""
+    def fit(self, sample: Sample, screen: Screen, architecture: Architecture) -> tuple[LowRankKernel, list[Tensor]]:
+        """The kernel on the sample's rows, and the controls: the reduced form's residuals, then their products."""
         n, dependence = len(sample), float(screen.dependence[0])
         reduced = self.reduced_form(sample, screen, architecture)
         fitted = reduced.predict(reduced.network.weights.detach(), n).T
-        residual, endogenous = reduced.targets.T - fitted, fitted[:, 1:]
-        lead = (sample.treatment.float() if sample.proximal else endogenous)[:, :1]
-        controls = torch.cat([residual[:, 1:], residual[:, 1:] * lead], 1)[:, : None if self.controls else 0]
-
+        residual = reduced.targets.T - fitted
         features, smooth = self.features(sample, screen, reduced, fitted)
         parts = [slice(start, start + CHUNK) for start in range(0, n, CHUNK)]
-        weights = lead.new_ones(n)
+        controls = [residual[:, :0]] * 2
+        if self.controls:
+            controls = [residual[:, 1:], self.products(sample, fitted[:, 1:], residual[:, 1:], smooth, parts)]
+
+        weights = fitted.new_ones(n)
         if self.efficient:
             pilot = slice(PILOT_ROWS)
-            noise = unexplained(residual[pilot, 0].double(), controls[pilot].double())
+            noise = unexplained(residual[pilot, 0].double(), torch.cat(controls, 1)[pilot].double())
             at = precision(smooth(pilot).double(), noise)
             weights = torch.cat([at(smooth(rows).double()).float() for rows in parts])
             weights /= weights.mean()
@@ -77,6 +82,25 @@ class LearntKernel:
             whitened[rows] = (raw if len(parts) == 1 else features(rows)) @ white * weights[rows, None]
         return LowRankKernel(whitened, self.nugget * dependence * weights), controls
 
+    def products(
+        self, sample: Sample, fitted: Tensor, residual: Tensor, smooth: Features, parts: list[slice]
+    ) -> Tensor:
+        """Products of the endogenous columns' residuals, with mean zero given the conditioning variables."""
+        if not sample.proximal:
+            return residual * fitted[:, :1]
+        few = residual[:, : self.most_squared]
+        first, second = torch.triu_indices(few.shape[1], few.shape[1])
+        squares = few[:, first] * few[:, second]
+        cross = fitted.new_zeros((), dtype=torch.double)
+        for rows in parts:
+            both = torch.cat([smooth(rows), squares[rows]], 1).double()
+            cross = cross + both.T @ both
+        size = len(cross) - len(first)
+        slopes = torch.linalg.solve(cross[:size, :size] + torch.eye(size).to(cross), cross[:size, size:]).float()
+        expected = torch.cat([smooth(rows) @ slopes for rows in parts])
+        mixed = [residual * sample.treatment[:, :1].float(), outer(few, fitted[:, : self.most_squared])]
+        return torch.cat([*mixed, squares - expected], 1)
+
     def reduced_form(self, sample: Sample, screen: Screen, architecture: Architecture) -> EvidenceLearner:
         """One member for the outcome and one for each endogenous column, trained on the squared error."""
         if sample.proximal:
@@ -92,7 +116,7 @@ class LearntKernel:
 
     def features(
         self, sample: Sample, screen: Screen, reduced: EvidenceLearner, fitted: Tensor
-    ) -> tuple[Callable[[slice], Tensor], Callable[[slice], Tensor]]:
+    ) -> tuple[Features, Features]:
         """From rows to their raw moment features, and to the few of those on which the noise is modelled."""
         treatment, covariates = sample.treatment.float(), sample.covariates[:, screen.relevant].float()
         exogenous = treatment if sample.proximal else treatment[:, :0]
@@ -101,7 +125,7 @@ class LearntKernel:
         everything = torch.cat([exogenous, sample.instruments.float(), covariates * screen.weights.float()], 1)
         lead = treatment if sample.proximal else fitted[:, 1:] / spread
 
-        def gaussian(points: Tensor, count: int, width: float | None = None) -> Callable[[slice], Tensor]:
+        def gaussian(points: Tensor, count: int, width: float | None = None) -> Features:
             pilot = points[:PILOT_ROWS].double()
             kernel = nystrom(pilot, count, width or self.bandwidth * median_distance(pilot))
             return lambda rows: kernel(points[rows].double()).float()

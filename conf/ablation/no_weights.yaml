@@ -1,0 +1,3 @@
+# @package method
+# Every row counts the same.
+kernel: {efficient: false}

@@ -1,0 +1,3 @@
+# @package method
+# The whole recipe.
+{}

@@ -1,0 +1,3 @@
+# @package method
+# No averaging.
+members: 1

@@ -1,0 +1,3 @@
+# @package method
+# The network is hardly trained.
+training: {steps: 2}
