@@ -136,6 +136,27 @@ def test_copies_of_a_row_in_one_cluster_are_not_taken_for_more_data():
 
 @pytest.mark.parametrize("name", [name for name in options("ablation") if name != "none"])
 def test_each_ablation_changes_the_fit(name):
-    sample = named("dataset", "kink").sample(300, 0)
+    sample = named("dataset", "kink", "extra_covariates=3").sample(300, 0)
     method = build(OmegaConf.to_container(Composer().compose([f"ablation={name}"]).method))
     assert (method.fit(sample)(sample) - METHOD.fit(sample)(sample)).std() > 1e-3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_controls_have_mean_zero_given_the_conditioning_variables(seed):
+    """The proxy's noise fans out with Z, so its square is a control only once its conditional mean is removed."""
+    torch.manual_seed(seed)
+    a, z, v, e = np.random.default_rng(seed).standard_normal((4, 4000))
+    w = np.sin(z) + a / 2 + v * (1 + np.tanh(z) / 2)
+    sample = Sample.of(a + w + e, a, z, w)
+    controls = torch.cat(METHOD.kernel.fit(sample, METHOD.screening.run(sample), METHOD.network)[1], 1).numpy()
+    assert controls.shape[1] == 4
+    for moment in (1 + 0 * z, z, a, np.tanh(z), np.cos(z), a * z):
+        scores = controls * moment[:, None]
+        assert np.all(np.abs(scores.mean(0)) < 4 * scores.std(0) / 4000**0.5)
+
+
+def test_two_training_steps_are_far_worse():
+    kink = named("dataset", "kink")
+    sample, target = kink.sample(5000, 0), kink.target(20_000)
+    error = lambda method: (method.fit(sample).mean_at(target.grid, target.rows) - target.truth).square().mean()
+    assert error(named("method", "nmmr_v", "training.steps=2")) > 5 * error(METHOD)

@@ -2,7 +2,7 @@
 width: 32
 members: 2
 network:
-  treatment: {share: 0.375, variance: 1.0, drift: 3.0}
+  treatment: {share: 0.375, variance: 1.0, drift: 5.0}
   proxies: {share: 0.25, variance: 0.3, drift: 1.0}
   each_covariate: {share: 0.125, variance: 0.1, drift: 1.0}
   covariates: {share: 0.375, variance: 0.3, drift: 1.0}

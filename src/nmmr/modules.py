@@ -52,7 +52,7 @@ def load_module(path: Path) -> Any:
     """Open a file from `save_module`, on the CPU."""
     try:
         content = _read(path.read_bytes())
-        if content["format"] == MODEL_FORMAT:
+        if dict(content)["format"] == MODEL_FORMAT:
             return content["module"]
     except OSError as error:
         raise DataError(f"Cannot open {path}: {error.strerror}.") from error
