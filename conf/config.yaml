@@ -2,7 +2,7 @@ defaults:
   - _self_
   - dataset: demand
   - method: nmmr_v
-  - ablation: null
+  - ablation: null # a part of nmmr_u or nmmr_v to leave out
   - experiment: null
   - launcher: serial
   - override hydra/job_logging: none

@@ -82,7 +82,8 @@ def test_the_prior_settles_where_the_evidence_is_highest():
     torch.manual_seed(0)
     x = torch.randn(100, 41)
     y = x @ (0.2 * torch.randn(41)) + torch.randn(100)
-    prior = Prior.around(torch.zeros(1, 41), torch.ones(41), torch.tensor([FIXED] + [0] * 40))
+    groups = torch.tensor([FIXED] + [0] * 40)
+    prior = Prior.around(torch.zeros(1, 41), torch.ones(41), groups, groups)
     for _ in range(50):
         covariance = torch.linalg.inv(x.T @ x + (1 / prior.variance[0]).diag())
         prior.update((covariance @ x.T @ y)[None], covariance.diag()[None], 1e-6, 1e6)
@@ -149,14 +150,34 @@ def test_controls_have_mean_zero_given_the_conditioning_variables(seed):
     w = np.sin(z) + a / 2 + v * (1 + np.tanh(z) / 2)
     sample = Sample.of(a + w + e, a, z, w)
     controls = torch.cat(METHOD.kernel.fit(sample, METHOD.screening.run(sample), METHOD.network)[1], 1).numpy()
-    assert controls.shape[1] == 4
+    assert controls.shape[1] == 5
     for moment in (1 + 0 * z, z, a, np.tanh(z), np.cos(z), a * z):
         scores = controls * moment[:, None]
         assert np.all(np.abs(scores.mean(0)) < 4 * scores.std(0) / 4000**0.5)
 
 
-def test_two_training_steps_are_far_worse():
-    kink = named("dataset", "kink")
-    sample, target = kink.sample(5000, 0), kink.target(20_000)
-    error = lambda method: (method.fit(sample).mean_at(target.grid, target.rows) - target.truth).square().mean()
-    assert error(named("method", "nmmr_v", "training.steps=2")) > 5 * error(METHOD)
+def many_instruments(rng):
+    (u, e, f), z = rng.standard_normal((3, 1000)), rng.standard_normal((1000, 10))
+    a = z.sum(1) / 10**0.5 + u + e / 2
+    return Sample.of(a + 2 * u + f / 2, a, z)
+
+
+def one_binary_instrument_and_cubic_confounding(rng):
+    (u, e, f), z = rng.standard_normal((3, 2000)), rng.integers(2, size=2000)
+    a = z + u + 0.3 * e
+    return Sample.of(a + 2 * u**3 / 3 + f / 2, a, z)
+
+
+def a_modifier_and_an_idle_instrument(rng):
+    (u, e, f, z, idle), x = rng.standard_normal((5, 2000)), rng.choice([-1, 1], 2000)
+    a = z * (1 + 0.7 * x) + u + e / 2
+    return Sample.of(a * (1 + x) + u + f / 2, a, np.column_stack([z, idle]), covariates=x)
+
+
+@pytest.mark.parametrize(
+    "design", [many_instruments, one_binary_instrument_and_cubic_confounding, a_modifier_and_an_idle_instrument]
+)
+def test_a_straight_effect_is_not_pulled_toward_regression(design):
+    samples = [design(np.random.default_rng(seed)) for seed in range(4)]
+    ends = torch.tensor([[0.0], [1.0]]).double()
+    assert np.mean([float(METHOD.fit(s).mean_at(ends, s).diff()) for s in samples]) == pytest.approx(1, abs=0.15)

@@ -36,8 +36,10 @@ class Screening(Relevance):
         """The rows must be in random order."""
         targets = torch.cat([sample.outcome[:, None], sample.endogenous[:, : self.most_endogenous]], 1)
         rows = sample[: max(5000, MOST_CELLS // (20 + sample.covariates.shape[1] + sample.instruments.shape[1]))]
-        others = torch.cat([rows.instruments, rows.treatment], 1) if rows.proximal else rows.instruments
-        design = torch.cat([rows.covariates, with_constant(others), *broad_shapes(others[:, -5:])[1:]], 1)
+        # Scaling put each role's strongest column first.
+        exogenous = rows.treatment if rows.proximal else rows.treatment[:, :0]
+        others = torch.cat([exogenous[:, :1], rows.instruments, exogenous[:, 1:]], 1)
+        design = torch.cat([rows.covariates, with_constant(others), *broad_shapes(others[:, :5])[1:]], 1)
         inverse = torch.linalg.inv(design.T @ design + 0.1 * torch.eye(design.shape[1]).to(design))
         slopes = inverse @ (design.T @ targets[: len(rows)])
         residual = targets[: len(rows)] - design @ slopes
@@ -47,7 +49,7 @@ class Screening(Relevance):
         count = rows.covariates.shape[1]
         wald = slopes[:count].square() / inverse.diagonal()[:count, None] / noise - 1
         for index, column in enumerate(rows.covariates.T):
-            bends = torch.stack([*broad_shapes(column), column * others[:, -1]], 1)
+            bends = torch.stack([*broad_shapes(column), column * others[:, 0]], 1)
             bends = bends - bends.mean(0)
             values, vectors = torch.linalg.eigh(bends.T @ bends)
             basis = bends @ (vectors / (values + 1).sqrt())

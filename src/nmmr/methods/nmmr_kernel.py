@@ -37,7 +37,7 @@ class LearntKernel:
     """These two are the reduced form's."""
     controls: bool
     most_squared: NonNegativeInt
-    """With proxies, the residuals whose products are controls too."""
+    """The residuals whose squares, products and cubes are controls too."""
     efficient: bool
     landmarks: PositiveInt
     bandwidth: PositiveFloat
@@ -48,7 +48,7 @@ class LearntKernel:
     rank: NonNegativeInt
     """The most moments, beyond one for each conditioning column."""
     nugget: PositiveFloat
-    """On K's diagonal: the squared error counts as much as this many rows would."""
+    """On K's diagonal: the squared error counts as much as this many rows would, or half of a smaller sample."""
 
     def fit(self, sample: Sample, screen: Screen, architecture: Architecture) -> tuple[LowRankKernel, list[Tensor]]:
         """The kernel on the sample's rows, and the controls: the reduced form's residuals, then their products."""
@@ -80,26 +80,28 @@ class LearntKernel:
         whitened = white.new_empty(n, white.shape[1])
         for rows in parts:
             whitened[rows] = (raw if len(parts) == 1 else features(rows)) @ white * weights[rows, None]
-        return LowRankKernel(whitened, self.nugget * dependence * weights), controls
+        return LowRankKernel(whitened, min(self.nugget * dependence, n / 2) * weights), controls
 
     def products(
         self, sample: Sample, fitted: Tensor, residual: Tensor, smooth: Features, parts: list[slice]
     ) -> Tensor:
         """Products of the endogenous columns' residuals, with mean zero given the conditioning variables."""
-        if not sample.proximal:
-            return residual * fitted[:, :1]
         few = residual[:, : self.most_squared]
         first, second = torch.triu_indices(few.shape[1], few.shape[1])
-        squares = few[:, first] * few[:, second]
+        relative = few.square() / few.square().mean(0).clamp(min=1e-6)
+        # The cube flattens to a line in the tails, so that no one row decides its weight.
+        powers = torch.cat([few[:, first] * few[:, second], few * relative / (3 + 0.3 * relative)], 1)
         cross = fitted.new_zeros((), dtype=torch.double)
         for rows in parts:
-            both = torch.cat([smooth(rows), squares[rows]], 1).double()
+            both = torch.cat([smooth(rows), powers[rows]], 1).double()
             cross = cross + both.T @ both
-        size = len(cross) - len(first)
+        size = len(cross) - powers.shape[1]
         slopes = torch.linalg.solve(cross[:size, :size] + torch.eye(size).to(cross), cross[:size, size:]).float()
-        expected = torch.cat([smooth(rows) @ slopes for rows in parts])
+        centred = powers - torch.cat([smooth(rows) @ slopes for rows in parts])
+        if not sample.proximal:
+            return torch.cat([residual * fitted[:, :1], centred], 1)
         mixed = [residual * sample.treatment[:, :1].float(), outer(few, fitted[:, : self.most_squared])]
-        return torch.cat([*mixed, squares - expected], 1)
+        return torch.cat([*mixed, centred], 1)
 
     def reduced_form(self, sample: Sample, screen: Screen, architecture: Architecture) -> EvidenceLearner:
         """One member for the outcome and one for each endogenous column, trained on the squared error."""

@@ -20,7 +20,10 @@ class Branch:
     variance: PositiveFloat
     """The first guess at what the branch adds to the variance of a standardised outcome."""
     drift: PositiveFloat
-    """The prior spread of a unit's input weights about their start. A larger one allows sharper bends."""
+    """The prior spread of a unit's input weights about their start, which limits how sharply it can bend.
+
+    It holds for a branch of one column, and tends to 1 with more: sharp units in many directions would fit noise.
+    """
 
 
 @settings
@@ -76,7 +79,7 @@ class Architecture:
             units += [seen] * count
             unit_groups += [group] * count
             unit_variances += [branch.variance / (ACTIVATIONS * max(1, count))] * count
-            unit_drifts += [branch.drift**2 / len(seen)] * count
+            unit_drifts += [branch.drift ** (2 / len(seen)) / len(seen)] * count
 
         links = [(unit, index) for unit, seen in enumerate(units) for index in (0, *seen)]
         drifts = [unit_drifts[unit] if index else self.bias_drift**2 for unit, index in links]
@@ -85,8 +88,10 @@ class Architecture:
         start = torch.cat([torch.zeros(members, len(terms) + ACTIVATIONS * len(units)), start], 1)
         network = TabularNetwork(nn.Parameter(start.clone()), torch.tensor(terms).T, connections, len(units), columns)
         variances += ACTIVATIONS * unit_variances + ACTIVATIONS * drifts
-        groups += ACTIVATIONS * unit_groups + [FIXED] * (ACTIVATIONS * len(links))
-        prior = Prior.around(start, torch.tensor(variances), torch.tensor(groups))
+        groups += ACTIVATIONS * unit_groups
+        owners = groups + ACTIVATIONS * [unit_groups[unit] for unit, _ in links]
+        groups += [FIXED] * (ACTIVATIONS * len(links))
+        prior = Prior.around(start, torch.tensor(variances), torch.tensor(groups), torch.tensor(owners))
         return network.to(sample.device), prior.to(sample.device)
 
     def random_layer(self, inputs: Tensor, connections: Tensor, units: int, members: int) -> Tensor:

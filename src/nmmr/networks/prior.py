@@ -19,13 +19,15 @@ class Prior(PlainModule):
     guess: Tensor
     membership: Tensor
     """Weights by groups; a weight with a fixed variance is in none."""
+    owners: Tensor
+    """The same, but a unit's input weights count too: they matter only as far as its group is switched on."""
     group_factor: Tensor
     own_factor: Tensor
 
     @classmethod
-    def around(cls, centre: Tensor, guess: Tensor, groups: Tensor) -> "Prior":
-        membership = (groups[:, None] == torch.arange(int(groups.max()) + 1)).float()
-        return cls(centre, guess, membership, torch.ones_like(centre), torch.ones_like(centre))
+    def around(cls, centre: Tensor, guess: Tensor, groups: Tensor, owners: Tensor) -> "Prior":
+        table = lambda labels: (labels[:, None] == torch.arange(int(groups.max()) + 1)).float()
+        return cls(centre, guess, table(groups), table(owners), torch.ones_like(centre), torch.ones_like(centre))
 
     @property
     def variance(self) -> Tensor:
@@ -38,12 +40,11 @@ class Prior(PlainModule):
         """One fixed-point step, given the weights' posterior mean and variance.
 
         The first guess counts as `conviction` weights' worth of data. A group's weights follow a t distribution
-        with `tails` degrees of freedom.
+        with `tails` degrees of freedom. A group pays for every weight that it lets the data resolve, so that units
+        which have only turned toward noise are switched off.
         """
         squares, learnt = (weights - self.centre).square() / self.guess, self.membership.any(1)
         resolved = (1 - doubt / self.variance).clamp(min=0)
-        factor = ((squares / self.own_factor) @ self.membership + conviction) / (
-            resolved @ self.membership + conviction
-        )
+        factor = ((squares / self.own_factor) @ self.membership + conviction) / (resolved @ self.owners + conviction)
         self.group_factor = (factor @ self.membership.T).where(learnt, 1)
         self.own_factor = ((tails + (squares + doubt / self.guess) / self.group_factor) / (tails + 1)).where(learnt, 1)

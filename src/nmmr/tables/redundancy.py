@@ -57,7 +57,7 @@ def without_redundant(matrix: Any, names: list[str], positions: list[list[int]],
     if copies := sorted(set(endogenous) - set(new(endogenous, covariates + kept_instruments))):
         raise DataError(
             f"The {roles[3 if proxies else 1]} {names[copies[0]]} "
-            f"is a copy of a {roles[2]} column, or of a sum of them. "
+            f"is a copy of one {roles[2]} column, or of a sum of them. "
             "That would be plain adjustment in disguise: the two must be separate measurements."
         )
     if copies := [i for i in instruments + proxies if abs(correlation[outcome[0], i]) > 1 - 1e-9]:

@@ -48,7 +48,7 @@ class Stages:
         return self.index == len(self.sizes)
 
     def record(self, step: int, gain: float) -> None:
-        """Count a step, and move on if that ends the stage. However few steps there are, the last see every row."""
+        """Count a step, and move on if that ends the stage, or if the steps left are needed for later stages."""
         schedule = self.schedule
         self.gains += [gain] if step >= schedule.warm_up else []
         settled = sum(self.gains[-schedule.patience :]) < schedule.tolerance
