@@ -6,10 +6,13 @@ OUT ?= outputs/default
 # Hydra overrides for an experiment, such as ARGS="method=nmmr_v 'seed=range(5)'"
 ARGS ?=
 
-.PHONY: help install demo test test-gpu test-slurm random demand noise dsprite instruments ablation speed coverage dashboard sync
+STUDIES := random demand noise dsprite instruments ablation coverage pitfalls weak clusters
+
+.PHONY: help install demo test test-gpu test-slurm $(STUDIES) speed dashboard sync
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / {printf "%-34s %s\n", $$1, $$2}' Makefile
+	@printf "%s\n%-34s %s\n" '$(STUDIES)' '' 'Run that study on all cores, and write its report'
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -35,7 +38,7 @@ test-gpu: $(READY) ## Check each method on the GPU against the CPU, and time it;
 test-slurm: $(READY) ## Check the launcher against a private one-node Slurm (Debian, as root)
 	scripts/with_slurm.sh $(BIN)/pytest -m slurm --quiet
 
-random demand noise dsprite instruments ablation: $(READY) ## Run that study on all cores, and write its report
+$(STUDIES): $(READY)
 	status=0; $(BIN)/nmmr -m experiment=$@ launcher=joblib out=$(STUDY) $(ARGS) || status=$$?; \
 	[ $$status -gt 1 ] || $(BIN)/nmmr report $(STUDY); exit $$status
 STUDY = $(if $(filter file,$(origin OUT)),outputs/$@,$(OUT))
@@ -43,9 +46,6 @@ STUDY = $(if $(filter file,$(origin OUT)),outputs/$@,$(OUT))
 speed: $(READY) ## Measure time and memory
 	$(BIN)/python scripts/speed.py
 	$(BIN)/python scripts/sweep_benchmark.py
-
-coverage: $(READY) ## Measure how often the intervals cover the truth
-	$(BIN)/python scripts/coverage_study.py
 
 dashboard: $(READY) ## Save the W&B workspace with ENTITY=name, or only check it without
 	$(BIN)/python scripts/dashboard.py $(ENTITY) $(if $(PROJECT),--project $(PROJECT))

@@ -3,6 +3,7 @@ defaults:
   - dataset: demand
   - method: nmmr_v
   - ablation: null # a part of nmmr_u or nmmr_v to leave out
+  - inference: null # default adds the intervals of nmmr.fit to each run, and scores them
   - experiment: null
   - launcher: serial
   - override hydra/job_logging: none

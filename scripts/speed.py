@@ -13,7 +13,6 @@ from typing import Any
 
 import pandas as pd
 import torch
-from designs import DESIGNS
 
 import nmmr
 from nmmr.configs import named
@@ -63,7 +62,11 @@ def _fit(method: str, dataset: str, n: int) -> str:
 
 
 def _analyse(design: str, n: int) -> str:
-    frame, roles = DESIGNS[design]().table(n, 0)
+    sample = named("dataset", design).sample(n, 0)
+    columns = sample.outcome[:, None], sample.treatment, sample.instruments, sample.proxies, sample.covariates
+    frame = pd.DataFrame(torch.cat(columns, 1).numpy(), columns=list("yazwx"))
+    roles: dict[str, Any] = {"outcome": "y", "treatment": "a", "covariates": ["x"]}
+    roles |= {"treatment_proxies": ["z"], "outcome_proxies": ["w"]}
     nmmr.fit(frame[:100], **roles)  # imports
     return f"nmmr.fit on {design}, n = {n:,}: {seconds(lambda: nmmr.fit(frame, **roles)):.1f} s"
 

@@ -11,6 +11,7 @@ os.environ["WANDB_MODE"] = "offline"
 os.environ["OMP_NUM_THREADS"] = "1"
 
 ROOT = Path(__file__).parents[1]
+INSTRUMENT = {"treatment": "a", "outcome": "y", "instruments": ["z"]}
 PROXIES = {"treatment": "a", "outcome": "y", "treatment_proxies": ["z"], "outcome_proxies": ["w"]}
 OPTIONS = ["--treatment", "a", "--outcome", "y", "--treatment-proxies", "z", "--outcome-proxies", "w"]
 
@@ -20,6 +21,26 @@ def base_table(n=2000, seed=0):
     u, *e = np.random.default_rng(seed).standard_normal((6, n))
     a = u + e[0]
     return pd.DataFrame({"a": a, "y": 2 * a + 3 * u + e[1], "z": u + e[2], "w": u + e[3], "u": u, "x": e[4]})
+
+
+def as_table(sample):
+    """A sample as a frame, and the roles that nmmr.fit needs for it."""
+    columns, roles = {"y": sample.outcome.numpy(), "a": sample.treatment[:, 0].numpy()}, {}
+    z_role = "treatment_proxies" if sample.proximal else "instruments"
+    for role, values in {
+        z_role: sample.instruments,
+        "outcome_proxies": sample.proxies,
+        "covariates": sample.covariates,
+    }.items():
+        roles[role] = [f"{role}{index}" for index in range(values.shape[1])]
+        columns |= dict(zip(roles[role], values.T.numpy(), strict=True))
+    if sample.clusters is not None:
+        columns["site"], roles["cluster"] = sample.clusters.numpy(), "site"
+    return pd.DataFrame(columns), roles | {"outcome": "y", "treatment": "a"}
+
+
+def check(result, name):
+    return next((entry for entry in result.to_dict()["checks"] if entry["name"] == name), None)
 
 
 def records(out):

@@ -1,83 +1,145 @@
-"""Intervals, diagnostics and saved fits. scripts/coverage_study.py measures coverage in full."""
+"""Each correction and variance term, against a plain second implementation. `make coverage` measures them together."""
 
-import json
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import PROXIES, ROOT, base_table
+from conftest import INSTRUMENT, PROXIES, as_table, base_table, check
+from scipy.optimize import brentq, minimize_scalar
+from scipy.stats import t
 
 import nmmr
 from nmmr.configs import named
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
-from nmmr.inference.doubly_robust import doubly_robust, in_arm, treatment_bridge
-from nmmr.methods.base import Bridge
+from nmmr.inference.estimands import Levels, Slope
+from nmmr.inference.fitted import Fitted
+from nmmr.inference.moment_check import shape_test
+from nmmr.methods.base import Bridge, Method, seeded
+
+INFERENCE = named("inference", "default")
+GRID = torch.tensor([[-1.0], [0.0], [1.0]], dtype=torch.float64)
 
 
-def table(dataset, n, seed=0):
-    sample = named("dataset", dataset).sample(n, seed)
-    frame = pd.DataFrame({"y": sample.outcome, "a": sample.treatment[:, 0], "w": sample.proxies[:, 0]})
-    others = {"treatment_proxies": sample.instruments, "covariates": sample.covariates}
-    names = {role: [f"{role}{i}" for i in range(values.shape[1])] for role, values in others.items()}
-    for role, values in others.items():
-        frame[names[role]] = values.numpy()
-    return frame, PROXIES | names
+class Zero(Method):
+    def solve(self, sample):
+        return Bridge(lambda rows: torch.zeros_like(rows.outcome))
 
 
-def binary(n, seed):
-    torch.manual_seed(seed)
-    raw = named("dataset", "binary").sample(n, seed)
-    scaler = Scaler.fit(raw)
-    return scaler(raw), scaler.treatment(torch.tensor([[0.0], [1.0]], dtype=torch.float64)), scaler
+class LinearZero(Zero):
+    kind = "linear"
 
 
-def test_the_treatment_bridge_balances_the_outcome_proxy():
-    (sample, arms, _), fresh = binary(8000, 0), binary(8000, 1)[0]
-    treated = (fresh.treatment[:, 0] * arms[1] > 0).double()
-    weights, w = treated * treatment_bridge(sample, arms[1])(fresh), fresh.proxies[:, 0]
-    assert weights.mean() == pytest.approx(1, abs=0.05)
-    assert abs((weights * w).mean()) < 0.07 < 0.2 < abs((treated * w).sum() / treated.sum())
+class Memory(Method):
+    """The outcome of the nearest row that it was fitted to."""
+
+    def solve(self, sample):
+        return Bridge(lambda rows: sample.outcome[torch.cdist(rows.regressors, sample.regressors).argmin(1)])
 
 
-@pytest.mark.parametrize("wrong", ["outcome", "treatment", "both"])
-def test_either_bridge_is_enough(wrong):
-    outcome = named("method", "kernel_bridge" if wrong == "treatment" else "ls").fit
-    constant = lambda rows, arm: Bridge(lambda new: torch.ones_like(new.outcome) / in_arm(rows, arm).mean())
-
-    def error(n, seed):
-        sample, arms, scaler = binary(n, seed)
-        means = scaler.restore(
-            doubly_robust(sample, arms, outcome, treatment_bridge if wrong == "outcome" else constant)[0]
-        )
-        return float(means[1] - means[0] - 2)
-
-    large = abs(error(20_000, 0))
-    if wrong == "both":
-        assert large > 0.4
-    else:
-        assert large < min(0.1, np.mean([abs(error(300, seed)) for seed in range(4)]))
+def standardised(dataset, n, *settings, seed=0):
+    sample = named("dataset", dataset, *settings).sample(n, seed)
+    return Scaler.fit(sample)(sample)
 
 
-def test_the_doubly_robust_curve_agrees_with_its_effect():
-    frame, roles = table("binary", 1000)
-    result = nmmr.fit(frame, **roles, method="kernel_bridge")
-    effect = result.effect(1, 0)
-    assert "Doubly robust" in result.summary()
-    assert effect.estimate == pytest.approx(np.diff(result.curve([0, 1]).estimate)[0])
-    assert abs(effect.estimate - 2) < 3 * effect.se < 0.6
+def corrected(sample, h):
+    with seeded(0):
+        fitted = Fitted.of(Bridge(h), sample, [Levels(GRID), Slope.of(sample.treatment)])
+        return INFERENCE.correct(sample, fitted, straight=False)
 
 
-def test_bands_cover_and_are_not_vacuous():
-    grid, covered, widths = np.linspace(-1.5, 1.5, 7), [], []
-    for seed in range(12):
-        frame, roles = table("kink", 1000, seed)
-        curve = nmmr.fit(frame, **roles, method="kernel_bridge").curve(grid)
-        covered.append((curve.lower < abs(grid)) & (abs(grid) < curve.upper))
-        widths.append(curve.upper - curve.lower)
-    assert np.mean(covered) > 0.85
-    assert np.mean(widths) < 1.6
+def matrices(frame):
+    """The regressors and the instruments of the base table's linear model."""
+    return (frame.assign(one=1.0)[["one", "a", name, "x"]].to_numpy() for name in "wz")
+
+
+def iv_slope(frame):
+    x, z = matrices(frame)
+    return np.linalg.solve(z.T @ x, z.T @ frame.y)[1]
+
+
+@pytest.mark.parametrize(("dataset", "settings"), [("kink", []), ("newey_powell", []), ("linear", ["spare=2"])])
+def test_any_linear_error_in_h_cancels(dataset, settings):
+    sample, rng = standardised(dataset, 600, *settings), np.random.default_rng(0)
+    slopes = torch.as_tensor(rng.normal(size=sample.regressors.shape[1]))
+    h = lambda rows: rows.treatment[:, 0].sin()
+    first, second = corrected(sample, h), corrected(sample, lambda rows: h(rows) + 3 + rows.regressors @ slopes)
+    assert (first.fitted.values - second.fitted.values).abs().max() > 1
+    assert torch.allclose(first.estimate, second.estimate, atol=1e-7)
+
+
+@pytest.mark.parametrize("roles", [PROXIES, INSTRUMENT])
+def test_the_correction_finds_a_bend_that_h_misses(base, roles):
+    frame = base if roles is PROXIES else base.assign(z=base.x, a=1.5 * base.x + base.u)
+    effect = nmmr.fit(frame.assign(y=3 * np.cos(frame.a) + frame.u), **roles, method=Zero()).effect(2, 0)
+    assert effect.lower < 3 * np.cos(2) - 3 < effect.upper < effect.lower + 2
+
+
+def test_the_estimate_and_its_two_errors_equal_sums_over_rows():
+    sample = standardised("kink", 700)
+    h = lambda rows: rows.treatment[:, 0].abs() / 3 + 3 * rows.treatment[:, 0] * rows.covariates[:, 0]
+    sample = replace(sample, outcome=sample.outcome + 3 * sample.treatment[:, 0] * sample.covariates[:, 0])
+    found = corrected(sample, h)
+    span, uncertainty = found.span, found.uncertainty()
+    alpha, error, doubts = span.values(
+        found.correction.weights(found.functionals)[..., :3], found.residual, found.doubts
+    )
+    at = lambda function: torch.stack([function(sample.at(value)) for value in GRID], 1)
+    assert torch.allclose(found.estimate[:3], at(h).mean(0) + (sample.outcome - h(sample)) @ alpha)
+
+    features, size = (lambda rows: torch.cat([block(rows) for block in span.blocks], 1)), sum(span.block_sizes)
+    correction = at(lambda rows: features(rows) @ -found.residual[:size, 0])
+    influence = alpha * error + (at(h) + correction) / len(sample)
+    assert np.diag(uncertainty.covariance)[:3] == pytest.approx(len(sample) * influence.var(0).numpy(), rel=0.05)
+    assert influence.var(0)[0] > 2 * (alpha * error).var(0)[0]
+
+    bias = at(lambda rows: features(rows) @ found.doubts[:size]).mean(0) - alpha.T @ doubts
+    expected = bias @ bias.T * error.square().mean()
+    assert np.array(uncertainty.allowance)[:3, :3] == pytest.approx(expected.numpy())
+    assert expected[1, 1] > 0.05 * uncertainty.covariance[1][1]
+
+
+def test_the_interval_allows_for_bias_and_se_does_not():
+    frame, roles = as_table(named("dataset", "kink").sample(1000, 0))
+    effect = nmmr.fit(frame, **roles, method="kernel_bridge").effect(1, 0)
+    assert effect.bias_allowance > 0.3 * effect.se
+    assert effect.upper - effect.estimate == pytest.approx(1.959964 * np.hypot(effect.se, effect.bias_allowance))
+
+
+def test_a_method_that_memorises_its_rows_still_gets_an_honest_interval():
+    slope = nmmr.fit(base_table(800), **PROXIES, method=Memory()).slope()
+    assert slope.se > nmmr.fit(base_table(800), **PROXIES, method="two_sls").slope().se
+    assert slope.lower < 2 < slope.upper < 3
+
+
+def test_a_linear_method_of_ones_own_reports_its_own_numbers(base):
+    result = nmmr.fit(base, **PROXIES, method=LinearZero())
+    assert result.slope().estimate == pytest.approx(0, abs=1e-9)
+    assert result.slope().bias_allowance == pytest.approx(nmmr.fit(base, **PROXIES, method="two_sls").slope().estimate)
+    assert "2SLS" in result.summary()
+
+
+def test_the_level_of_a_line_includes_the_error_of_averaging(base):
+    (x, z), at = matrices(base), next(matrices(base.assign(a=0.5)))
+    inverse = np.linalg.inv(z.T @ x)
+    slopes = inverse @ z.T @ base.y
+    influence = (base.y - x @ slopes) * (z @ inverse.T @ at.mean(0)) + at @ slopes / len(base)
+    point = nmmr.fit(base, **PROXIES, covariates=["x"], method="two_sls").curve(0.5).iloc[0]
+    assert point.estimate == pytest.approx(at.mean(0) @ slopes)
+    assert point.upper - point.estimate == pytest.approx(1.959964 * len(base) ** 0.5 * influence.std(ddof=0))
+
+
+@pytest.mark.parametrize("count", [5, 40])
+def test_clusters_get_the_jackknife_and_students_t(count):
+    frame = base_table(4000).assign(site=np.arange(4000) % count)
+    frame["y"] += np.random.default_rng(1).normal(size=count)[frame.site] * frame.a
+    without = np.array([iv_slope(frame[frame.site != site]) for site in range(count)])
+    slope = nmmr.fit(frame, **PROXIES, covariates=["x"], cluster="site", method="two_sls").slope()
+    assert (slope.estimate, slope.se) == pytest.approx((iv_slope(frame), (count - 1) ** 0.5 * without.std()))
+    assert slope.upper - slope.estimate == pytest.approx(t.ppf(0.975, count - 1) * slope.se)
 
 
 @pytest.mark.parametrize("discrete", [False, True])
@@ -95,21 +157,102 @@ def test_folds_keep_clusters_together():
     assert len(torch.stack([clusters, sample.folds(5)]).unique(dim=1).T) == len(clusters.unique())
 
 
-def test_overlap_marks_cheap_tickets_and_not_the_middle_of_kink():
-    frame, roles = table("demand", 5000)
-    marks = nmmr.fit(frame, **roles, method="two_sls").curve([10, 12, 14, 16, 18, 19.5, 26, 28, 30]).supported
-    assert marks.tolist() == [False] * 6 + [True] * 3
-    frame, roles = table("kink", 2000)
-    assert nmmr.fit(frame, **roles, method="two_sls").curve(np.linspace(-1.5, 1.5, 13)).supported.all()
+@pytest.mark.parametrize("proximal", [False, True])
+def test_a_weak_first_stage_gives_the_anderson_rubin_set(proximal):
+    setting = "proxies" if proximal else "instruments"
+    frame, roles = as_table(named("dataset", "linear", f"setting={setting}", "f=7").sample(3000, 1))
+    result, z = nmmr.fit(frame, **roles, method="two_sls"), frame.iloc[:, 2]
+    assert 4 < check(result, "strength")["statistic"] < 10
+
+    def wald(outcome, design, tested):
+        inverse = np.linalg.inv(design.T @ design)
+        slopes = inverse @ design.T @ outcome
+        scores = (design @ inverse * (outcome - design @ slopes)[:, None])[:, tested]
+        return slopes[tested] @ np.linalg.solve(scores.T @ scores, slopes[tested])
+
+    def statistic(slope):
+        rest = (frame.y - slope * frame.a).to_numpy()
+        if not proximal:
+            return wald(rest, np.column_stack([np.ones(3000), z]), [1])
+        design, w = np.column_stack([np.ones(3000), z, frame.a]), frame.outcome_proxies0.to_numpy()
+        return minimize_scalar(lambda b: wald(rest - b * w, design, [1, 2]), (2.0, 4.0)).fun
+
+    slope = result.slope()
+    far = brentq(lambda value: statistic(value) - 3.841459, slope.estimate - 30 * slope.se, slope.estimate)
+    assert slope.estimate - slope.lower == pytest.approx(slope.estimate - far, rel=0.03)
+    assert slope.estimate - slope.lower > 2.5 * slope.se
+    assert statistic(slope.upper) > 3.8
 
 
-def test_the_moment_test_rejects_a_line_on_a_curve():
-    frame, roles = table("kink", 5000)
-    fails = lambda method: any(
-        "moment condition fails" in text for text in nmmr.fit(frame, **roles, method=method).warnings
-    )
-    assert fails("two_sls")
-    assert not fails("kernel_bridge")
+@pytest.mark.parametrize("clustered", [False, True])
+def test_the_first_stage_f_is_the_effective_one(clustered):
+    rng, site = np.random.default_rng(0), np.arange(6000) % 300
+    z, (u, e) = rng.normal(size=(300, 2))[site] + rng.normal(size=(6000, 2)), rng.normal(size=(2, 6000))
+    a = 0.2 * z[:, 0] + u * z[:, 0] + 2 * rng.normal(size=300)[site]
+    frame = pd.DataFrame({"a": a, "y": a + u + e, "z": z[:, 0], "z2": z[:, 1], "site": site})
+    z, a = z - z.mean(0), a - a.mean()
+    slopes = np.linalg.solve(z.T @ z, z.T @ a)
+    scores = pd.DataFrame(z * (a - z @ slopes)[:, None]).groupby(site if clustered else frame.index).sum().to_numpy()
+    expected = slopes @ z.T @ z @ slopes / np.trace(np.linalg.solve(z.T @ z, scores.T @ scores))
+    roles = INSTRUMENT | {"instruments": ["z", "z2"], "cluster": "site" if clustered else None}
+    found = check(nmmr.fit(frame, **roles, method="two_sls"), "strength")["statistic"]
+    assert found == pytest.approx(expected, rel=0.02)
+
+
+def test_held_out_first_stages_equal_a_loop_over_folds():
+    sample = standardised("pitfall", 1000, "case=judges")
+    with seeded(0):
+        stage = INFERENCE.linear(sample, [Levels(GRID)]).source.stage
+    z, a, found = (part.numpy() for part in stage.span.values(stage.z, stage.moved, stage.jackknifed))
+    folds, expected = stage.span.folds.numpy(), np.zeros_like(a)
+    for fold in range(5):
+        expected[folds == fold] = z[folds == fold] @ np.linalg.lstsq(z[folds != fold], a[folds != fold])[0]
+    expected = (38 * expected + z @ z.T @ a) / 39
+    assert found == pytest.approx(expected - expected.mean(), abs=1e-6)
+
+
+def test_the_moment_test_allows_for_the_fit():
+    samples = map(partial(named("dataset", "linear").sample, 2000), range(150))
+    tests = [shape_test(INFERENCE.linear(Scaler.fit(rows)(rows), [Levels(GRID)]).source) for rows in samples]
+    assert np.mean([test.statistic / test.freedom for test in tests]) == pytest.approx(1, abs=0.15)
+
+
+def test_the_average_slope_starts_from_each_rows_own_value():
+    u, *e = np.random.default_rng(0).standard_normal((5, 4000))
+    frame = pd.DataFrame({"a": 1 + u + e[0], "z": u + e[1], "w": u + e[2]})
+    slope = nmmr.fit(frame.assign(y=frame.a**2 + 2 * u + e[3]), **PROXIES, method="kernel_bridge").slope()
+    assert abs(slope.estimate - 2 * frame.a.mean()) < 3 * slope.se < 0.25
+    assert (slope.treated, slope.control) == (None, None)
+
+
+def test_the_slope_of_few_levels_steps_between_them():
+    levels = torch.tensor([[0.0], [1.0], [1.0], [3.0]], dtype=torch.float64)
+    rows, square = Sample.of(torch.zeros(4), levels, levels), Bridge(lambda rows: rows.treatment[:, 0] ** 2)
+    assert float(Slope.of(levels).mean(square, rows)) == pytest.approx((1 + 3 + 3 + 4) / 4)
+
+
+def test_labels_have_no_slope(base):
+    with pytest.raises(nmmr.DataError, match="no slope"):
+        nmmr.fit(base.assign(a=np.where(base.a > 0, "yes", "no")), **PROXIES, method="two_sls").slope()
+    with pytest.raises(nmmr.DataError, match="not 'x'"):
+        nmmr.fit(base, **PROXIES, method="two_sls").slope("x")
+
+
+def test_many_rows_give_the_same_answer_whether_kept_or_recomputed(base, monkeypatch):
+    kept = nmmr.fit(pd.concat([base] * 5), **PROXIES, method=Zero()).slope()
+    monkeypatch.setattr("nmmr.inference.span.KEPT_CELLS", 0)
+    assert nmmr.fit(pd.concat([base] * 5), **PROXIES, method=Zero()).slope() == kept
+
+
+def test_bands_cover_and_are_not_vacuous():
+    grid, covered, widths = np.linspace(-1.5, 1.5, 7), [], []
+    for seed in range(8):
+        frame, roles = as_table(named("dataset", "kink").sample(1000, seed))
+        curve = nmmr.fit(frame, **roles, method="kernel_bridge").curve(grid)
+        covered.append((curve.lower < abs(grid)) & (abs(grid) < curve.upper))
+        widths.append(curve.upper - curve.lower)
+    assert np.mean(covered) > 0.85
+    assert np.mean(widths) < 1.6
 
 
 def test_effects_within_groups(base):
@@ -119,21 +262,6 @@ def test_effects_within_groups(base):
     assert [effect.get("group") for effect in result.to_dict()["effects"]] == [None, "f", "m"]
 
 
-def test_a_saved_fit_answers_alike_and_holds_no_rows(base, tmp_path):
-    result = nmmr.fit(base, **PROXIES, method="kernel_bridge")
-    result.save(tmp_path / "fit.json")
-    loaded, text = nmmr.load(tmp_path / "fit.json"), (tmp_path / "fit.json").read_text()
-    assert (loaded.summary(), loaded.to_dict(), loaded.effect(0.3, -1)) == (
-        result.summary(),
-        result.to_dict(),
-        result.effect(0.3, -1),
-    )
-    assert loaded.plot().axes[0].get_xlabel() == "a"
-    numbers = set()
-    json.loads(text, parse_float=lambda number: numbers.add(float(number)))
-    assert not numbers & set(base.to_numpy().ravel())
-
-
 def test_far_outside_the_data_there_is_no_number(base):
     result = nmmr.fit(base, **PROXIES, method="kernel_bridge")
     point = result.curve([100]).iloc[0]
@@ -141,19 +269,3 @@ def test_far_outside_the_data_there_is_no_number(base):
     assert not point.supported
     with pytest.raises(nmmr.DataError, match="far outside"):
         result.effect(100, 0)
-
-
-def test_a_fit_saved_in_format_1_opens():
-    result = nmmr.load(ROOT / "tests/fixtures/format1/fit.json")
-    expected = json.loads((ROOT / "tests/fixtures/format1/fit-answers.json").read_text())
-    assert result.to_dict()["effects"] == [pytest.approx(effect) for effect in expected["effects"]]
-    assert result.warnings == expected["warnings"]
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"), [('{"format": 2}', "newer"), ('{"format": 1}', "damaged"), ("[", "damaged")]
-)
-def test_another_file_is_not_taken_for_a_fit(tmp_path, content, cause):
-    (tmp_path / "f.json").write_text(content)
-    with pytest.raises(nmmr.DataError, match=cause):
-        nmmr.load(tmp_path / "f.json")

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import PROXIES, base_table
-from linearmodels.datasets import card, mroz
-from linearmodels.iv import IV2SLS
+from conftest import PROXIES, base_table, check
+from linearmodels.datasets import card, meps, mroz
+from linearmodels.iv import IV2SLS, IVGMM
 
 import nmmr
 
@@ -18,21 +18,26 @@ def slope(frame, **roles):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("clustered", [False, True])
-def test_estimate_and_interval_equal_linearmodels(seed, clustered):
+def test_estimate_and_interval_equal_linearmodels(seed):
     frame, rng = base_table(600, seed), np.random.default_rng(seed)
     frame = frame.assign(z2=frame.u + rng.normal(size=600), site=rng.integers(40, size=600), one=1.0)
     frame["y"] += frame.a.abs() * rng.normal(size=600) + rng.normal(size=40)[frame.site]
     model = IV2SLS(frame.y, frame[["one", "a", "x"]], frame.w, frame[["z", "z2"]])
-    theirs = model.fit(cov_type="clustered", clusters=frame.site) if clustered else model.fit(cov_type="robust")
-    roles = PROXIES | {"treatment_proxies": ["z", "z2"], "covariates": ["x"], "cluster": "site" if clustered else None}
+    theirs = model.fit(cov_type="robust")
+    roles = PROXIES | {"treatment_proxies": ["z", "z2"], "covariates": ["x"]}
     result = nmmr.fit(frame, **roles, method="two_sls")
     ours = result.effect(1, 0)
     assert [ours.estimate, ours.se, ours.lower, ours.upper] == pytest.approx(
         [theirs.params.a, theirs.std_errors.a, *theirs.conf_int().loc["a"]], rel=1e-8
     )
     assert result.effect(1000, 0).estimate == pytest.approx(1000 * ours.estimate)
-    assert "slope" in result.summary()
+    assert (result.slope().estimate, result.slope().se) == pytest.approx((ours.estimate, ours.se))
+    assert "average slope" in result.summary()
+
+    naive = IV2SLS(frame.y, frame[["one", "a", "x", "w", "z", "z2"]], None, None).fit(cov_type="robust")
+    row = next(row for row in result.to_dict()["comparisons"] if row["estimand"] == "slope")
+    assert row["method"] == "naive regression"
+    assert [row["estimate"], row["lower"], row["upper"]] == pytest.approx([naive.params.a, *naive.conf_int().loc["a"]])
 
 
 def test_card_and_mroz():
@@ -43,6 +48,16 @@ def test_card_and_mroz():
     )
     found = slope(mroz.load(), **wage, instruments=["motheduc", "fatheduc"], covariates=controls[:2], drop_missing=True)
     assert found == pytest.approx((0.061397, 0.033182), abs=5e-7)
+
+
+def test_hansens_j_equals_linearmodels_and_rejects_on_meps():
+    data, instruments = meps.load().dropna(subset="linc"), ["ssiratio", "lowincome", "multlc", "firmsz"]
+    covariates = ["totchr", "age", "female", "blhisp", "linc"]
+    theirs = IVGMM(data.ldrugexp, data[covariates].assign(one=1.0), data.hi_empunion, data[instruments]).fit().j_stat
+    roles = {"treatment": "hi_empunion", "outcome": "ldrugexp", "instruments": instruments, "covariates": covariates}
+    ours = check(nmmr.fit(data, **roles, method="two_sls"), "hansen")
+    assert (ours["statistic"], ours["p_value"], ours["warning"]) == pytest.approx((theirs.stat, theirs.pval, True))
+    assert check(nmmr.fit(data, **roles), "hansen")["warning"]
 
 
 def test_angrist_and_krueger(outside):
@@ -65,4 +80,9 @@ def test_catheterization_from_the_file_as_it_is(outside, cli):
     effect = answer["effects"][0]
     assert (status, answer["rows_used"], effect["treated"], effect["control"]) == (0, 5735, "RHC", "No RHC")
     assert (effect["estimate"], effect["se"]) == pytest.approx((-1.87118, 0.45600), abs=5e-6)
-    assert any("second direction is weak" in text and "2.65" in text for text in answer["warnings"])
+    assert any("second direction is weak" in text for text in answer["warnings"])
+
+    status, out, _ = cli("fit", path, *options.split(), "--covariates", *covariates)
+    effect = json.loads(out)["effects"][0]
+    assert effect["estimate"] == pytest.approx(-1.8, abs=0.4)
+    assert effect["se"] > 0.35

@@ -13,9 +13,11 @@ from tqdm import tqdm
 
 from nmmr.configs import named
 from nmmr.errors import DataError
-from nmmr.inference.curve import Effect
+from nmmr.inference.curve import Effect, same_label
 from nmmr.inference.findings import Findings, investigate
+from nmmr.inference.format1 import migrate
 from nmmr.methods.base import Method, choose_device
+from nmmr.reports.fit_json import as_json
 from nmmr.reports.fit_text import summary
 from nmmr.storage import write_atomically
 from nmmr.tables.roles import Roles
@@ -45,8 +47,8 @@ class Result:
     def curve(self, values: Any = None, group: Any = None) -> pd.DataFrame:
         """The mean outcome had everyone received each treatment value, with pointwise 95% intervals.
 
-        The columns are treatment, estimate, lower, upper and supported. Far outside the data, a flexible
-        method's estimate is NaN.
+        The columns are treatment, estimate, lower, upper and supported. The default values lie within the data.
+        Far outside them, a flexible method's estimate is NaN.
         """
         return self.findings.analysis(group).curve.frame(values)
 
@@ -59,6 +61,12 @@ class Result:
             control = usual_treated if curve.value(treated) == usual_control else usual_control
         return curve.effect(treated, control)
 
+    def slope(self, treatment: str | None = None, group: Any = None) -> Effect:
+        """The average effect of one more unit of a numeric treatment, each row starting from its own value."""
+        if treatment is not None and not same_label(self.findings.roles.treatment, treatment):
+            raise DataError(f"The treatment is {self.findings.roles.treatment!r}, not {treatment!r}.")
+        return self.findings.analysis(group).curve.slope()
+
     def summary(self) -> str:
         return summary(self.findings)
 
@@ -70,12 +78,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `nmmr fit --json` prints. The entries of a group come after the overall ones, and name it."""
-        effects, curve = [], []
-        for group, analysis in self.findings.analyses.items():
-            label = {} if group is None else {"group": group}
-            effects += [asdict(effect) | label for effect in self.findings.effects(group)]
-            curve += [point | label for point in analysis.curve.frame().to_dict("records")]
-        return {"effects": effects, "curve": curve, "rows_used": self.rows_used, "warnings": self.warnings}
+        return as_json(self.findings)
 
     def save(self, path: str | Path) -> None:
         """Write one JSON file, which `nmmr.load` opens. In an existing folder, it is fit.json."""
@@ -92,11 +95,12 @@ def load(path: str | Path) -> Result:
     path = _file(path)
     try:
         content = json.loads(path.read_bytes())
-        if content["format"] == 1:
+        content = migrate(content) if content["format"] == 1 else content
+        if content["format"] == 2:
             return Result(TypeAdapter(Findings).validate_python(content))
     except OSError as error:
         raise DataError(f"Cannot open {path}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise DataError(f"{path} is not a saved fit, or is damaged.") from error
     raise DataError(f"{path} has format {content['format']}, which needs a newer nmmr.")
 
@@ -146,6 +150,7 @@ def fit(
                 columns,
                 estimator,
                 name,
+                named("inference", "default"),
                 seed=int(seed),
                 device=device,
                 treated=treated,

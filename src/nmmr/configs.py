@@ -26,7 +26,7 @@ LAUNCHER_EXTRAS = {
     "joblib": ("hydra_plugins.hydra_joblib_launcher", "parallel"),
     "slurm": ("hydra_plugins.hydra_submitit_launcher", "slurm"),
 }
-GROUPS = ("dataset", "method", "experiment", "ablation", "launcher")
+GROUPS = ("dataset", "method", "experiment", "ablation", "inference", "launcher")
 
 
 def options(group: str, folder: Path = CONF) -> list[str]:

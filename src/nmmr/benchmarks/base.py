@@ -1,6 +1,7 @@
 """What a benchmark is: a way to draw samples, and the truth against which a fit is scored."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -31,6 +32,8 @@ class Target:
     """What to call the grid's points, if not their values."""
     contrast: tuple[int, int] | None = None
     """Two positions in the grid, whose difference is recorded as `effect`."""
+    response: Callable[[Tensor], Tensor] | None = None
+    """From a treatment for each of `rows` to that row's outcome. The true average slope comes from it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rows", replace(self.rows, outcome=torch.zeros_like(self.rows.outcome)))
@@ -48,6 +51,10 @@ class Benchmark(ABC):
     def error_scale(self, sample: Sample) -> float:
         """What the squared error is divided by."""
         return 1.0
+
+    def traits(self) -> dict[str, Any]:
+        """What kind of design this is, among those of a family."""
+        return {}
 
     def size(self, n: int | None) -> int:
         """The number of rows for a run that asks for `n`."""

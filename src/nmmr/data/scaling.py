@@ -32,7 +32,8 @@ class Standardiser(Transform):
     def fit(cls, columns: Tensor, outcome: Tensor) -> "Standardiser":
         mean = columns.mean(0)
         spread = columns.std(0) if columns.shape[1] else mean
-        spread = spread.where(spread > 0, 1)
+        # A constant column's spread may be a rounding error rather than zero.
+        spread = spread.where((columns != columns[:1]).any(0), 1)
         association = outcome @ (columns - mean) / spread
         order = association.abs().argsort(descending=True, stable=True)
         return cls(mean, torch.where(association < 0, -1, 1) / spread, order)

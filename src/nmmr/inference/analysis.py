@@ -1,35 +1,33 @@
-"""Analyse one coded table: the curve, its covariance, the diagnostics, and simpler estimates to compare."""
+"""Analyse one coded table: the curve, simpler estimates to compare, and the checks."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
-from nmmr.errors import FitError, Unsupported
+from nmmr.errors import FitError
 from nmmr.inference import diagnostics
-from nmmr.inference.bands import band_covariance
-from nmmr.inference.curve import Curve
+from nmmr.inference.curve import Curve, Value
 from nmmr.inference.diagnostics import Diagnostic
-from nmmr.inference.doubly_robust import doubly_robust
-from nmmr.inference.linear import linear_curve
-from nmmr.inference.moment_check import moment_p_value
-from nmmr.inference.overlap import supported
-from nmmr.inference.strength import strength
-from nmmr.methods.base import Method, seeded
-from nmmr.methods.least_squares import LeastSquares
+from nmmr.inference.estimands import Estimand, Levels, Slope
+from nmmr.inference.fitted import Fitted
+from nmmr.inference.moment_check import hansen_test, shape_test
+from nmmr.inference.overlap import Support
+from nmmr.inference.recipe import Estimates, Inference
+from nmmr.inference.strength import traces_a_curve
+from nmmr.inference.uncertainty import Uncertainty
+from nmmr.methods.base import Bridge, Method, seeded
 from nmmr.tables.table import Table
 
-DIAGNOSTIC_ROWS = 20_000
 ESTIMATORS = {
-    "doubly robust": "Doubly robust and cross-fitted, with an influence-function interval.",
+    "flexible": "Doubly robust and cross-fitted, with pointwise intervals that allow for the bias that may remain.",
     "linear": "The plain mean of h, with a robust sandwich interval.",
-    "flexible": "The plain mean of h, with pointwise intervals that allow for smoothing bias.",
     "unadjusted": "The plain mean of a regression that ignores hidden confounding. This method has no interval.",
     "generative": "The plain mean of the decoded outcome. This method has no interval.",
 }
@@ -44,77 +42,97 @@ class Analysis:
     diagnostics: list[Diagnostic]
 
 
-def treatment_grid(treatment: Tensor) -> list[float]:
-    """Round numbers, which are not cells of the table: dense where the rows are, and reaching a little beyond them."""
-    values = treatment[:, 0].cpu().numpy()
-    low, high = values.min(), values.max()
-    inner = np.quantile(values[:: len(values) // DIAGNOSTIC_ROWS + 1], np.linspace(0.005, 0.995, 80))
-    outer = np.linspace(low - (high - low) / 5, high + (high - low) / 5, 85)
-    spread = (inner[60] - inner[19]) or (high - low)
-    return np.unique(np.concatenate([inner, outer]).round(2 - math.floor(math.log10(spread)))).tolist()
+class Question:
+    """A table on standardised columns, the estimands that a curve needs, and the way back to the table's units."""
+
+    def __init__(self, table: Table, support: Support, device: torch.device) -> None:
+        raw, self.support, self.discrete = table.sample.to(device), support, bool(table.arms)
+        self.scaler = Scaler.fit(raw)
+        self.sample = self.scaler(raw)
+        codes = table.arms.codes.to(device) if table.arms else raw.outcome.new_tensor(support.values)[:, None]
+        self.grid = self.scaler.treatment(codes)
+        self.unit = 1.0 if self.discrete else float((self.grid[-1] - self.grid[0]) / (codes[-1] - codes[0]))
+        low, high = (float(end) for end in raw.outcome.aminmax())
+        self.bounds = (low, high) if ((raw.outcome == low) | (raw.outcome == high)).all() else None
+
+    def estimands(self, *, linear: bool) -> list[Estimand]:
+        if self.discrete:
+            return [Levels(self.grid)]
+        return [Levels(self.grid[[0, -1]])] if linear else [Levels(self.grid), Slope.of(self.sample.treatment)]
+
+    def curve(self, estimate: Tensor, uncertainty: Uncertainty | None, *, linear: bool) -> Curve:
+        support, bounds = self.support, None if linear else self.bounds
+        is_level = np.arange(len(estimate)) < len(support.values)
+        factors = float(self.scaler.spread) * np.where(is_level, 1, self.unit)
+        values = factors * estimate.cpu().numpy() + is_level * float(self.scaler.centre)
+        if not (np.isfinite(values).all() and (uncertainty is None or uncertainty.finite)):
+            raise FitError("The fit gave numbers that are not finite.")
+        values = np.where(is_level, np.clip(values, *bounds), values) if bounds else values
+        scaled = uncertainty and uncertainty.scaled(factors)
+        return Curve(
+            support.values, self.discrete, linear, support.supported, values.tolist(), scaled, support.span, bounds
+        )
+
+
+def unconfounded(sample: Sample) -> Sample:
+    """The problem whose two-stage solution is least squares: the treatment is its own instrument."""
+    adjusted = ("proxies", "covariates", "instruments") if sample.proximal else ("covariates",)
+    return sample.with_roles(instruments=("treatment",), proxies=(), covariates=adjusted)
 
 
 def analyse(
-    table: Table, method: Method, *, seed: int, device: torch.device, asked: list[Any], progress: Callable[[str], None]
+    table: Table,
+    support: Support,
+    contrasts: list[tuple[Value, Value]],
+    method: Method,
+    inference: Inference,
+    *,
+    seed: int,
+    device: torch.device,
+    progress: Callable[[str], None] = lambda stage: None,
 ) -> Analysis:
-    """`asked` are the treatment values that will be reported. Every step works on standardised columns."""
-    raw, arms = table.sample.to(device), table.arms
-    values = arms.labels if arms else treatment_grid(raw.treatment)
-    scaler = Scaler.fit(raw)
-    sample = scaler(raw)
-    grid = scaler.treatment(arms.codes.to(device) if arms else raw.outcome.new_tensor(values)[:, None])
-    fit, flexible = partial(method.fit, seed=seed), method.kind == "flexible"
+    """The seed is the method's alone. Folds and landmarks are the same for every seed, and so are most checks."""
+    question = Question(table, support, device)
+    sample, linear, fits = question.sample, method.kind == "linear", count(1)
+    estimands = question.estimands(linear=linear)
 
-    with seeded(seed):
-        few = sample.subsample(DIAGNOSTIC_ROWS)
-        found, overlap = strength(sample, flexible=flexible), supported(few, grid, discrete=bool(arms))
+    def fit(rows: Sample) -> Bridge:
+        progress(f"fit {next(fits)}")
+        return method.fit(rows, seed)
 
-        def curve(estimate: Tensor, covariance: Tensor | None, *, linear: bool) -> Curve:
-            if not (estimate.isfinite().all() and (covariance is None or covariance.isfinite().all())):
-                raise FitError("The fit gave numbers that are not finite.")
-            return Curve(
-                list(values),
-                discrete=bool(arms),
-                linear=linear,
-                estimate=scaler.restore(estimate).tolist(),
-                covariance=None if covariance is None else (covariance * scaler.spread**2).tolist(),
-                supported=overlap,
-                widening=found.widening,
-                outcome_range=float(raw.outcome.max() - raw.outcome.min()),
-            )
+    def line(rows: Sample) -> Estimates:
+        with seeded(0):
+            return inference.linear(rows, question.estimands(linear=True))
 
-        naive = LeastSquares(quadratic=False, with_z=sample.proximal).solve(sample).mean_at(grid, sample)
-        comparisons = {"naive regression": curve(naive, None, linear=True)}
-        try:
-            line = linear_curve(sample, grid)
-            comparisons["2SLS"] = curve(*line, linear=True)
-        except Unsupported:
-            if method.kind == "linear":
-                raise
-            line = None
+    own = None if method.kind == "flexible" else Fitted.of(fit(sample), sample, estimands).values
+    lines = {"naive regression": line(unconfounded(sample)), "2SLS": (found := line(sample))}
+    if sample.instruments.shape[1] < sample.endogenous.shape[1]:
+        del lines["2SLS"]
+    comparisons = {name: question.curve(part.values, part.uncertainty, linear=True) for name, part in lines.items()}
 
-        progress("fitting")
-        estimator: str = method.kind
-        covariance: Tensor | None = None
-        if line and method.kind == "linear":
-            estimate, covariance = line
-        elif flexible and arms and sample.proximal:
-            estimator = "doubly robust"
-            estimate, covariance = doubly_robust(sample, grid, fit, progress=progress)
-        else:
-            estimate = fit(sample).mean_at(grid, sample)
-            if flexible:
-                progress("intervals")
-                covariance = band_covariance(sample, grid, estimate)
-        if flexible and line and covariance is not None and not found.rank:
-            # Weak identification pulls a flexible fit toward regression and hides its variance; 2SLS shows it.
-            covariance = covariance + line[1] + (line[0] - estimate).outer(line[0] - estimate)
-        fitted = curve(estimate, covariance, linear=method.kind == "linear")
+    straight = False
+    if own is None:
+        straight = not (question.discrete or sample.proximal or traces_a_curve(sample, inference.curve_level))
+        with seeded(0):
+            found = inference.flexible(sample, fit, estimands, straight=straight)
+    elif linear:
+        found = found.reporting(own)
+    structural = own is None or linear
+    curve = question.curve(
+        found.values if own is None else own, found.uncertainty if structural else None, linear=linear
+    )
 
-        progress("diagnostics")
-        findings = diagnostics.describe_strength(found, proximal=sample.proximal, endogenous=sample.endogenous.shape[1])
-        findings.append(diagnostics.describe_overlap(fitted, [fitted.value(value) for value in asked]))
-        if covariance is not None:
-            findings.append(diagnostics.describe_moments(moment_p_value(few, fit), flexible=flexible))
-            findings += diagnostics.describe_scarcity(raw, discrete=bool(arms))
-    return Analysis(len(sample), ESTIMATORS[estimator], fitted, comparisons, findings)
+    progress("checks")
+    stage, asked = found.source.stage, [value for pair in contrasts for value in pair]
+    checks: list[Any] = diagnostics.describe_strength(stage, bounded=curve.bounded)
+    checks += [diagnostics.STRAIGHT] * straight + [diagnostics.describe_overlap(curve, asked, support.outside)]
+    if structural:
+        checks += [
+            diagnostics.describe_shape(shape_test(found.source), flexible=not linear),
+            diagnostics.describe_hansen(hansen_test(found.source), proximal=sample.proximal, flexible=not linear),
+            diagnostics.describe_many(stage, comparisons.get("2SLS"), contrasts[0]) if linear else None,
+            diagnostics.describe_range(curve, question.bounds) if linear else None,
+            None if linear else diagnostics.describe_gap(curve, comparisons.get("2SLS"), contrasts),
+            *diagnostics.describe_scarcity(table.sample, discrete=question.discrete),
+        ]
+    return Analysis(len(sample), ESTIMATORS[method.kind], curve, comparisons, [check for check in checks if check])

@@ -1,4 +1,4 @@
-"""A dose-response curve on a grid, with its covariance: all that a result needs to answer questions."""
+"""A dose-response curve on a grid, with its uncertainty: all that a result needs to answer questions."""
 
 import math
 from dataclasses import dataclass
@@ -6,40 +6,53 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from nmmr.errors import DataError
+from nmmr.inference.uncertainty import Uncertainty, Widened
 from nmmr.tables.roles import fold
 
-NORMAL_95 = float(ndtri(0.975))
 Value = float | str
 
 
 @dataclass(frozen=True)
 class Effect:
-    """E[Y if treated] - E[Y if control], with a 95% interval. A method with no interval gives None."""
+    """E[Y if treated] - E[Y if control], with a 95% interval. A method with no interval gives None.
 
-    treated: Value
-    control: Value
+    An average slope has no treated or control value. An interval that the data do not bound is infinite.
+    """
+
+    treated: Value | None
+    control: Value | None
     estimate: float
     se: float | None
     lower: float | None
     upper: float | None
+    bias_allowance: float | None = None
+    """The root mean square of the bias that may remain. The interval allows for it; `se` does not."""
 
 
 @dataclass(frozen=True)
 class Curve:
     values: list[Any]
-    """The arms of a discrete treatment, or the rising grid of a continuous one."""
+    """The arms of a discrete treatment, or the rising grid of a graded one."""
     discrete: bool
     linear: bool
-    estimate: list[float]
-    covariance: list[list[float]] | None
     supported: list[bool]
-    widening: float | None
-    """The factor on every interval: above 1 under weak identification, and None if there is none at all."""
-    outcome_range: float
-    """Weak identification widens an interval to at most this on each side."""
+    estimate: list[float]
+    """At each value, or at the two ends of a linear curve's grid. Then the average slope, if there is one."""
+    uncertainty: Uncertainty | Widened | None = None
+    span: tuple[float, float] | None = None
+    """The part of the grid that lies within the data."""
+    bounds: tuple[float, float] | None = None
+    """What the mean outcome cannot leave."""
+
+    @property
+    def bounded(self) -> bool:
+        return self.uncertainty is None or self.uncertainty.bounded
+
+    @property
+    def has_slope(self) -> bool:
+        return not self.discrete and (self.linear or len(self.estimate) > len(self.values))
 
     def arm(self, value: Any) -> int:
         """The position of an arm, given by its label or, if there are two labels, as 0 or 1."""
@@ -61,15 +74,15 @@ class Curve:
         return self.discrete or self.linear or self.values[0] <= value <= self.values[-1]
 
     def weights(self, value: Any) -> Any:
-        """The combination of grid points that gives the curve at `value`."""
-        weights = np.zeros(len(self.values))
+        """The combination of estimates that gives the curve at `value`."""
+        weights = np.zeros(len(self.estimate))
         if self.discrete:
             weights[self.arm(value)] = 1
             return weights
-        right = int(np.clip(np.searchsorted(self.values, value), 1, len(self.values) - 1))
-        left, right = (0, len(self.values) - 1) if self.linear else (right - 1, right)
-        share = (value - self.values[left]) / (self.values[right] - self.values[left])
-        weights[[left, right]] = 1 - share, share
+        knots = [self.values[0], self.values[-1]] if self.linear else self.values
+        right = int(np.clip(np.searchsorted(knots, value), 1, len(knots) - 1))
+        share = (value - knots[right - 1]) / (knots[right] - knots[right - 1])
+        weights[[right - 1, right]] = 1 - share, share
         return weights if self.covers(value) else weights * np.nan
 
     def is_supported(self, value: Any) -> bool:
@@ -77,24 +90,31 @@ class Curve:
             return self.supported[self.arm(value)]
         return bool(np.interp(value, self.values, self.supported, left=0, right=0) >= 0.5)
 
-    def combine(self, weights: Any) -> tuple[Any, Any, Any, Any]:
-        """The estimate, standard error and interval of each row of weights."""
-        estimate = weights @ self.estimate
-        if self.covariance is None:
-            return estimate, *[[None] * len(weights)] * 3  # type: ignore[return-value]
-        se = np.sqrt(np.maximum(((weights @ self.covariance) * weights).sum(1), 0))
-        widened = np.where(se > 0, np.inf, 0) if self.widening is None else NORMAL_95 * se * self.widening
-        margin = np.maximum(NORMAL_95 * se, np.minimum(widened, self.outcome_range))
-        return estimate, se, estimate - margin, estimate + margin
-
     def frame(self, values: Any = None) -> pd.DataFrame:
-        asked = self.values if values is None else [values] if np.ndim(values) == 0 else values
-        values = [self.value(value) for value in asked]
-        estimate, _, lower, upper = self.combine(np.reshape([self.weights(v) for v in values], (-1, len(self.values))))
+        if values is None:
+            values = [value for value in self.values if not self.span or self.span[0] <= value <= self.span[1]]
+        values = [self.value(value) for value in ([values] if np.ndim(values) == 0 else values)]
+        weights = np.reshape([self.weights(value) for value in values], (-1, len(self.estimate)))
+        estimate, lower, upper = weights @ self.estimate, [None] * len(values), [None] * len(values)
+        if self.uncertainty:
+            _, _, down, up = self.uncertainty.margins(weights)
+            lower, upper = (np.clip(end, *self.bounds or (-np.inf, np.inf)) for end in (estimate - down, estimate + up))
         supported = [self.is_supported(value) for value in values]
         return pd.DataFrame(
             {"treatment": values, "estimate": estimate, "lower": lower, "upper": upper, "supported": supported}
         )
+
+    def combine(self, weights: Any, treated: Value | None, control: Value | None, most: float = np.inf) -> Effect:
+        """`most` is the largest size that the combination can have."""
+        estimate = float(weights @ self.estimate)
+        if self.uncertainty is None:
+            return Effect(treated, control, estimate, None, None, None)
+        se, bias, down, up = (
+            None if part is None else float(part[0]) for part in self.uncertainty.margins(weights[None])
+        )
+        assert down is not None
+        assert up is not None
+        return Effect(treated, control, estimate, se, max(estimate - down, -most), min(estimate + up, most), bias)
 
     def effect(self, treated: Any, control: Any) -> Effect:
         treated, control = self.value(treated), self.value(control)
@@ -104,10 +124,18 @@ class Curve:
                     f"The curve runs from {self.values[0]:.4g} to {self.values[-1]:.4g}; "
                     f"{value:.6g} is far outside the data."
                 )
-        numbers = self.combine((self.weights(treated) - self.weights(control))[None])
-        estimate, se, lower, upper = (None if part[0] is None else float(part[0]) for part in numbers)
-        assert estimate is not None
-        return Effect(treated, control, estimate, se, lower, upper)
+        most = self.bounds[1] - self.bounds[0] if self.bounds and self.bounded else np.inf
+        return self.combine(self.weights(treated) - self.weights(control), treated, control, most)
+
+    def slope(self) -> Effect:
+        first, last = self.values[0], self.values[-1]
+        if isinstance(first, str):
+            raise DataError("The treatment has labels, and so no slope. Compare two arms with effect().")
+        if self.discrete or self.linear:
+            return self.combine((self.weights(last) - self.weights(first)) / (last - first), None, None)
+        if not self.has_slope:
+            raise DataError("This fit was saved without an average slope. Fit the table again to get one.")
+        return self.combine(np.eye(len(self.estimate))[-1], None, None)
 
 
 def same_label(label: Value, value: Any) -> bool:

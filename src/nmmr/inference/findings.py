@@ -2,22 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Any, Literal
 
+import numpy as np
 import torch
 
 from nmmr.errors import DataError, nearest
-from nmmr.inference.analysis import Analysis, analyse, treatment_grid
+from nmmr.inference.analysis import Analysis, analyse
+from nmmr.inference.contrasts import choose_contrasts
 from nmmr.inference.curve import Curve, Effect, Value, same_label
+from nmmr.inference.overlap import Support
+from nmmr.inference.recipe import Inference
 from nmmr.methods.base import Method, threads_for
 from nmmr.tables.roles import Roles
-from nmmr.tables.table import Columns, Table
+from nmmr.tables.table import Columns
 
 
 @dataclass(frozen=True)
 class Findings:
-    format: Literal[1]
+    format: Literal[2]
     version: str
     method: str
     seed: int
@@ -42,8 +47,13 @@ class Findings:
     def analyses(self) -> dict[str | None, Analysis]:
         return {None: self.overall} | dict(self.groups.items())
 
-    def effects(self, group: str | None = None) -> list[Effect]:
-        return [self.analysis(group).curve.effect(*pair) for pair in self.contrasts]
+    def effects(self, curve: Curve) -> list[Effect]:
+        return [curve.effect(*pair) for pair in self.contrasts]
+
+    def compared(self, analysis: Analysis) -> dict[str, Curve]:
+        """The simpler estimates to show beside the method's. One that is the method's own is left out."""
+        same = lambda other: analysis.curve.linear and np.allclose(other.estimate, analysis.curve.estimate, atol=0)
+        return {name: curve for name, curve in analysis.comparisons.items() if name != "2SLS" or not same(curve)}
 
     @property
     def warnings(self) -> list[str]:
@@ -55,27 +65,11 @@ class Findings:
         ]
 
 
-def choose_contrasts(table: Table, treated: Any, control: Any, *, linear: bool) -> list[tuple[Value, Value]]:
-    """Every arm against the first, or the upper quartile against the lower, unless the user says otherwise."""
-    values: list[Any] = table.arms.labels if table.arms else treatment_grid(table.sample.treatment)
-    blank = Curve(values, bool(table.arms), linear, [0.0] * len(values), None, [True] * len(values), 1.0, 0.0)
-    treated, control = (None if value is None else blank.value(value) for value in (treated, control))
-    if table.arms:
-        control = next(arm for arm in values if arm != treated) if control is None else control
-        pairs = [(arm, control) for arm in (values if treated is None else [treated]) if arm != control]
-    else:
-        low, high = table.quartiles()
-        pairs = [(high if treated is None else treated, low if control is None else control)]
-    if not pairs or pairs[0][0] == pairs[0][1]:
-        raise DataError("The treated and control values are the same.")
-    blank.effect(*pairs[0])  # refuses a value far outside the data, before any fitting
-    return pairs
-
-
 def investigate(
     columns: Columns,
     method: Method,
     name: str,
+    inference: Inference,
     *,
     seed: int,
     device: torch.device,
@@ -85,25 +79,33 @@ def investigate(
 ) -> Findings:
     """Analyse the whole table, then each group on its own rows. All input is checked before any fit."""
     table, linear = columns.code(), method.kind == "linear"
-    contrasts = choose_contrasts(table, treated, control, linear=linear)
-    tables = {}
-    for label, group in columns.groups().items():
-        try:
-            tables[label] = group.code()
-            if table.arms is None and tables[label].arms:
-                raise DataError("The treatment takes only two values.")
-            for pair in contrasts:
-                choose_contrasts(tables[label], *pair, linear=linear)
-        except DataError as error:
-            raise DataError(f"Where {columns.roles.by!r} is {label!r}: {error}") from error
-    asked = [value for pair in contrasts for value in pair]
-    run = lambda part: analyse(part, method, seed=seed, device=device, asked=asked, progress=progress)
     with threads_for(len(table.sample)):
-        overall, groups = run(table), {label: run(part) for label, part in tables.items()}
+        support = Support.of(table)
+        contrasts, parts = choose_contrasts(table, support, treated, control, linear=linear), {}
+        for label, group in columns.groups().items():
+            try:
+                part = group.code()
+                if table.arms is None and part.arms:
+                    raise DataError("The treatment takes only two values.")
+                parts[label] = part, Support.of(part)
+                for pair in contrasts:
+                    choose_contrasts(*parts[label], *pair, linear=linear)
+            except DataError as error:
+                raise DataError(f"Where {columns.roles.by!r} is {label!r}: {error}") from error
+        run = partial(
+            analyse,
+            contrasts=contrasts,
+            method=method,
+            inference=inference,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
+        overall, groups = run(table, support), {label: run(*part) for label, part in parts.items()}
     notes = table.notes + [
         f"Where {columns.roles.by} is {label}: {note}"
-        for label, part in tables.items()
+        for label, (part, _) in parts.items()
         for note in part.notes
         if note not in table.notes
     ]
-    return Findings(1, version("nmmr"), name, seed, columns.roles, notes, contrasts, overall, groups)
+    return Findings(2, version("nmmr"), name, seed, columns.roles, notes, contrasts, overall, groups)

@@ -1,35 +1,59 @@
-"""A held-out test that the residual has mean zero given the conditioning variables."""
+"""Tests that the corrected residual is unrelated to functions of the conditioning columns."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from scipy.stats import chi2
+from torch import Tensor
 
-from nmmr.data.sample import Sample, with_constant
-from nmmr.inference.yardstick import yardstick
-from nmmr.kernels.gaussian import inverse_root, median_distance, nystrom
-from nmmr.methods.base import Bridge
+from nmmr.inference.corrected import Corrected
+from nmmr.kernels.gaussian import inverse_root
 
-KERNEL_MOMENTS = 10
+UNITS_A_MOMENT = 4
 
 
-def moment_p_value(sample: Sample, fit: Callable[[Sample], Bridge]) -> float | None:
-    """Refit h on half of the rows, and test its residuals on the rest. None if they are too few.
+@dataclass(frozen=True)
+class Test:
+    statistic: float
+    freedom: int
 
-    The refit's own sampling error adds to the moments' variance, and is allowed for.
+    @property
+    def p_value(self) -> float:
+        return float(chi2.sf(self.statistic, self.freedom))
+
+
+def moment_test(corrected: Corrected, functions: Tensor, used: int = 0) -> Test | None:
+    """A Wald test, less the `used` directions that the fit has spent. None if no direction is left.
+
+    Each moment is itself a linear functional of h, so the correction's weights give the fit's share in its error.
     """
-    training, rows = sample.split(2)
-    room = rows.units // 5
-    if room < 3:
+    span, sample = corrected.span, corrected.span.sample
+    functions = span.beyond(functions)
+    values, vectors = torch.linalg.eigh(span.inner(functions, functions))
+    kept = values > 1e-9 * max(len(sample) * (used == 0), 1)
+    functions = functions @ vectors[:, kept] / values[kept].sqrt()
+    weights = functions - corrected.correction.weights(span.inner(functions, span.identity))
+    # The fit leaves no residual in the directions that it has spent, so those are where the weights cancel.
+    values, vectors = torch.linalg.eigh(span.inner(weights, functions).mT @ span.inner(weights, functions))
+    count = min(int((values > 1e-8).sum()), len(values) - used, sample.units // UNITS_A_MOMENT)
+    if count < 1:
         return None
-    points = rows.weighted(yardstick().relevance.weights(training)).conditioning
-    kernel = nystrom(points, 50, median_distance(points))(points)
-    kernel = kernel - kernel.mean(0)
-    leading = kernel @ torch.linalg.eigh(kernel.T @ kernel)[1].flip(1)[:, :KERNEL_MOMENTS]
-    basis = with_constant(torch.cat([rows.instruments[:, :KERNEL_MOMENTS], leading], 1))[:, :room]
-    scores = (rows.outcome - fit(training)(rows))[:, None] * (basis @ inverse_root(basis.T @ basis, 1e-10))
-    covariance = rows.covariance_of_sum([scores])
+    weights = weights @ vectors[:, -count:]
+    scores = corrected.scores(weights)
+    sums = scores if sample.clusters is None else [sample.cluster_sums(scores)]
+    covariance = sum((part.T @ part for part in sums), corrected.allowance(span.inner(weights, span.identity)))
     if covariance.trace() < 1e-16:
-        return 1.0
-    white = inverse_root(covariance * (1 + len(rows) / len(training)), 1e-10)
-    return float(chi2.sf(float((scores.sum(0) @ white).square().sum()), white.shape[1]))
+        return Test(0.0, count)
+    moments = span.inner(span.outcome - span.h, weights)
+    return Test(float((moments @ inverse_root(covariance, 1e-12)).square().sum()), count)
+
+
+def shape_test(corrected: Corrected) -> Test | None:
+    """Against bends that the fit may have missed. What is linear in Z is left to Hansen's test."""
+    span = corrected.span
+    return moment_test(corrected, span.beyond(span.probes, span.orthonormal(span.beyond(span.z))))
+
+
+def hansen_test(corrected: Corrected) -> Test | None:
+    """Whether spare instruments agree with the others. For two-stage least squares, it is Hansen's J."""
+    return moment_test(corrected, corrected.stage.z, used=corrected.span.d.shape[1])

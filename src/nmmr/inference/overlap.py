@@ -1,37 +1,139 @@
 """Where the data hold rows like everyone's at a given treatment value."""
 
+import math
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from nmmr.data.sample import Sample, with_constant
-from nmmr.data.scaling import bulk_spread
-from nmmr.kernels.ridge import ridge
+from nmmr.data.sample import Sample
+from nmmr.data.scaling import Scaler, bulk_spread
+from nmmr.inference.basis import each_bent, pairs, tamed
+from nmmr.kernels.ridge import RidgePath
+from nmmr.methods.base import seeded
+from nmmr.tables.table import Table
 
+MOST_ROWS = 20_000
+MOST_BENT_COLUMNS = 16
 WINDOW = 0.2
-"""Rows within this many standard deviations of a continuous treatment value are its neighbours.
+"""Rows within this many standard deviations of a graded treatment's value are its neighbours.
 
 Under heavy tails, twice the spread of the bulk takes the standard deviation's place.
 """
 FEWEST_NEIGHBOURS = 10
 LEAST_SHARE = 0.75
 """The share of all rows that the neighbours' range must span, in each column."""
+LEAST_CHANCE, MOST_EXCLUDED = 0.02, 0.2
+"""An arm is unsupported if more than the second share of rows get it with less than the first chance."""
+ISLAND = 0.05
+"""A supported stretch with a smaller share of the rows, apart from the main one, is chance."""
 
 
-def supported(sample: Sample, grid: Tensor, *, discrete: bool) -> list[bool]:
-    """Compare neighbours with all rows on each proxy, each covariate, and their best linear guess of the treatment."""
-    treatment = sample.treatment
-    inside = ((grid >= treatment.amin(0) - 1e-6) & (grid <= treatment.amax(0) + 1e-6)).all(1).tolist()
-    window = 1e-6 if discrete else WINDOW * min(1.0, 2 * float(bulk_spread(treatment)))
-    others = with_constant(torch.cat([sample.proxies, sample.covariates], 1))
-    columns = torch.cat([others[:, 1:], others @ ridge(others, treatment, 1.0)], 1)
-    everyone = columns[:: len(columns) // 2000 + 1]
+@dataclass(frozen=True)
+class Support:
+    values: list[Any]
+    """The arms, or a rising grid."""
+    supported: list[bool]
+    span: tuple[float, float] | None
+    """The first and last points of a grid that lie within the data."""
+    outside: float
+    """The share of rows that lie at unsupported values, or that hardly ever get the worst arm."""
 
-    def at(value: Tensor) -> bool:
-        near = ((treatment - value).abs().amax(1) <= window).nonzero()[:, 0]
-        if len(near) < FEWEST_NEIGHBOURS:
-            return False
-        neighbours = columns[near[:: len(near) // 2000 + 1]]
-        bottom, top = (neighbours.topk(1 + len(neighbours) // 200, 0, side).values[-1] for side in (False, True))
-        return bool(((everyone >= bottom - 1e-9) & (everyone <= top + 1e-9)).double().mean(0).min() >= LEAST_SHARE)
+    @classmethod
+    def of(cls, table: Table) -> "Support":
+        with seeded(0):
+            raw = table.sample.subsample(MOST_ROWS)
+            scaler = Scaler.fit(raw)
+            sample = scaler(raw)
+            if table.arms:
+                return cls(table.arms.labels, *of_arms(sample, scaler.treatment(table.arms.codes)))
+            values, low, high = treatment_grid(table.sample.treatment), *table.sample.treatment.aminmax()
+            grid = raw.outcome.new_tensor(values)
+            inside, index = (grid >= low) & (grid <= high), best_guess(others(sample), sample.treatment)
+        distinct = sample.treatment.unique()
+        window = max(
+            WINDOW * min(1.0, 2 * float(bulk_spread(sample.treatment))), 0.51 * float(distinct.diff().median())
+        )
+        columns = torch.cat([others(sample), index], 1)
+        alike = [
+            like_all(columns, (sample.treatment[:, 0] - at).abs() <= window) for at in scaler.treatment(grid[:, None])
+        ]
+        gap = 2 * window * float(raw.treatment.std())
+        marks = tidy(np.array(values), np.array(alike) & inside.numpy(), raw.treatment[:, 0].numpy(), gap)
+        covered = np.interp(raw.treatment[:, 0].numpy(), values, marks) >= 0.5
+        return cls(values, marks.tolist(), (float(grid[inside][0]), float(grid[inside][-1])), float(1 - covered.mean()))
 
-    return [within and at(value) for within, value in zip(inside, grid, strict=True)]
+
+def treatment_grid(treatment: Tensor) -> list[float]:
+    """Round numbers, which are not cells of the table: dense where the rows are, and reaching a little beyond them."""
+    values = treatment[:, 0].cpu().numpy()
+    low, high = values.min(), values.max()
+    inner = np.quantile(values[:: len(values) // MOST_ROWS + 1], np.linspace(0.005, 0.995, 80))
+    outer = np.linspace(low - (high - low) / 5, high + (high - low) / 5, 85)
+    spread = (inner[60] - inner[19]) or (high - low)
+    return np.unique(np.concatenate([inner, outer]).round(2 - math.floor(math.log10(spread)))).tolist()
+
+
+def others(sample: Sample) -> Tensor:
+    return torch.cat([sample.proxies, sample.covariates], 1)
+
+
+def best_guess(columns: Tensor, targets: Tensor) -> Tensor:
+    """Each row's targets as the other rows predict them, from the columns' lines, or their bends and products too."""
+    if not columns.shape[1]:
+        return targets[:, :0]
+    columns = tamed(columns)(columns)
+    few = columns[:, :MOST_BENT_COLUMNS]
+    designs = [columns, torch.cat([columns, pairs(few) * few.shape[1] ** 0.5, each_bent(few)], 1)]
+    designs, targets = [design - design.mean(0) for design in designs], targets - targets.mean(0)
+    (_, penalty), design = min(((RidgePath(d).cross_validate(targets), d) for d in designs), key=lambda pair: pair[0])
+    reach = torch.linalg.solve(design.T @ design + penalty * torch.eye(design.shape[1]).to(design), design.T).T
+    leverage = (reach * design).sum(1, keepdim=True)
+    return (design @ (reach.T @ targets) - leverage * targets) / (1 - leverage).clamp(min=0.01)
+
+
+def like_all(columns: Tensor, near: Tensor) -> bool:
+    """Whether the `near` rows are enough, and span most of everyone in each column."""
+    rows = near.nonzero()[:, 0]
+    if len(rows) < FEWEST_NEIGHBOURS or not columns.shape[1]:
+        return len(rows) >= FEWEST_NEIGHBOURS
+    everyone, neighbours = columns[:: len(columns) // 2000 + 1], columns[rows[:: len(rows) // 2000 + 1]]
+    bottom, top = (neighbours.topk(1 + len(neighbours) // 200, 0, side).values[-1] for side in (False, True))
+    return bool(((everyone >= bottom - 1e-9) & (everyone <= top + 1e-9)).double().mean(0).min() >= LEAST_SHARE)
+
+
+def of_arms(sample: Sample, codes: Tensor) -> tuple[list[bool], None, float]:
+    members = torch.stack([torch.isclose(sample.treatment, code).all(1) for code in codes], 1)
+    columns = torch.cat([others(sample), sample.instruments[:, : None if sample.proximal else 0]], 1)
+    guesses = best_guess(columns, members.double())
+    shares = [excluded(guesses[:, arm], inside) if guesses.shape[1] else 0.0 for arm, inside in enumerate(members.T)]
+    alike = [like_all(others(sample), inside) for inside in members.T]
+    return [ok and share <= MOST_EXCLUDED for ok, share in zip(alike, shares, strict=True)], None, max(shares)
+
+
+def excluded(guess: Tensor, inside: Tensor) -> float:
+    """The largest share of rows, from the least likely up, in which an arm is far rarer than chance could make it."""
+    share, seen = float(inside.double().mean()), torch.arange(1, len(inside) + 1)
+    rare = inside[guess.argsort()].cumsum(0) <= min(LEAST_CHANCE, share / 10) * seen
+    return float((seen * (rare & (share * seen >= FEWEST_NEIGHBOURS))).max() / len(inside))
+
+
+def stretches(marks: Any) -> list[tuple[int, int]]:
+    """The first and last position of each run of true marks."""
+    runs = [[position for position, _ in run] for ok, run in groupby(enumerate(marks), lambda pair: pair[1]) if ok]
+    return [(run[0], run[-1]) for run in runs]
+
+
+def tidy(values: Any, marks: Any, treatment: Any, gap: float) -> Any:
+    """Drop the islands that chance leaves in thin tails, and close the gaps that are narrower than `gap`."""
+    marks, runs = marks.copy(), stretches(marks)
+    shares = [np.mean((treatment >= values[first]) & (treatment <= values[last])) for first, last in runs]
+    kept = [run for run, share in zip(runs, shares, strict=True) if share >= min(ISLAND, max(shares))]
+    marks[:] = False
+    for (first, last), (following, _) in zip(kept, [*kept[1:], *kept[-1:]], strict=True):
+        bridged = following > last and values[following] - values[last] <= gap
+        marks[first : (following if bridged else last) + 1] = True
+    return marks

@@ -1,17 +1,19 @@
 """How strongly Z moves the endogenous columns, given the exogenous ones."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
-from scipy.stats import chi2
+from scipy.stats import f as f_distribution
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.kernels.gaussian import inverse_root, outer
+from nmmr.inference.basis import tamed
+from nmmr.inference.variance import first_stage_scores
+from nmmr.kernels.gaussian import inverse_root
 
 STRONG = 10.0
 """The usual rule of thumb for a first-stage F."""
+MOST_BENT = 4
 
 
 @dataclass(frozen=True)
@@ -19,55 +21,55 @@ class Strength:
     correlations: list[float]
     """The partial canonical correlations, largest first."""
     f: list[float]
-    """For each, the Cragg-Donald F of the hypothesis that it and all later ones are zero."""
+    """For each, the effective F of Montiel Olea and Pflueger (2013), on the instruments that earlier ones left."""
     instruments: int
+    directions: Tensor
+    """Combinations of the endogenous columns: one for each correlation, then those that are left over."""
+    units: int
+
+    @classmethod
+    def of(cls, sample: Sample, endogenous: Tensor, instruments: Tensor) -> "Strength":
+        """Both sets of columns have had the exogenous ones taken out."""
+        white = inverse_root(endogenous.T @ endogenous, 1e-12)
+        z, d = instruments @ inverse_root(instruments.T @ instruments, 1e-10), endogenous @ white
+        left, correlations, right = torch.linalg.svd(z.T @ d)
+        z, d = z @ left, d @ right.T
+        f = [
+            float(correlation**2 / first_stage_scores(sample, d[:, [index]], z, z[:, index:])[1])
+            for index, correlation in enumerate(correlations)
+        ]
+        return cls(correlations.tolist(), f, z.shape[1], white @ right.T, sample.units)
 
     @property
     def rank(self) -> int:
+        """The number of strong directions."""
         return next((position for position, f in enumerate(self.f) if f < STRONG), len(self.f))
 
-    @property
-    def widening(self) -> float | None:
-        """With one instrument, a Wald interval this much wider holds the Anderson-Rubin set; None if unbounded."""
-        if self.rank:
-            return 1.0
-        ratio = chi2.ppf(0.95, self.instruments) / self.instruments / max(self.f[0], 1e-12)
-        return 1 / (1 - math.sqrt(ratio)) if ratio < 1 else None
+    def detected(self, level: float) -> int:
+        """The number of directions, strong or not, that rank tests at this level find."""
+        for rank in range(len(self.f)):
+            wald = sum(f * (self.instruments - index) for index, f in enumerate(self.f) if index >= rank)
+            freedom = (self.instruments - rank) * (self.directions.shape[1] - rank)
+            if f_distribution.sf(wald / freedom, freedom, self.units - 1) > level:
+                return rank
+        return len(self.f)
 
 
-def linear_strength(sample: Sample) -> Strength:
-    exogenous = with_constant(sample.exogenous)
-    root = inverse_root(exogenous.T @ exogenous, 1e-13)
+def traces_a_curve(sample: Sample, level: float) -> bool:
+    """Whether the instruments move a graded treatment's bends in some way other than they move its mean."""
+    known = with_constant(sample.covariates)
+    known = known @ inverse_root(known.T @ known, 1e-13)
+    beyond = lambda columns: columns - known @ (known.T @ columns)
 
-    def partialled(columns: Tensor) -> Tensor:
-        rest = columns - exogenous @ (root @ (root.T @ (exogenous.T @ columns)))
-        return rest @ inverse_root(rest.T @ rest, 1e-10)
+    def bends(columns: Tensor) -> Tensor:
+        columns = (columns - columns.mean(0)) / columns.std(0).clamp(min=1e-12)
+        columns = tamed(columns[:: len(columns) // 20_000 + 1])(columns)
+        return torch.cat([columns.square(), (2 * columns).tanh()], 1)
 
-    z, w = partialled(sample.instruments), partialled(sample.endogenous)
-    left, correlations, right = torch.linalg.svd(z.T @ w, full_matrices=False)
-    count, squares = z.shape[1], correlations.square().clamp(max=1 - 1e-12)
-    f = (len(sample) - root.shape[1] - count) / count * squares / (1 - squares)
-    if sample.clusters is not None:
-        # Clusters can make a first stage look stronger than it is: divide by the design effect.
-        fitted = z @ left
-        error = w @ right.T - fitted * correlations
-        variance = sample.covariance_of_sum([fitted * error])
-        f /= (variance.diagonal() / error.square().mean(0).clamp(min=1e-300)).clamp(min=1)
-    return Strength(correlations.tolist(), f.tolist(), count)
-
-
-def strength(sample: Sample, *, flexible: bool) -> Strength:
-    """A flexible method can also use a first stage that is curved, or that varies with a covariate."""
-    linear = linear_strength(sample)
-    if linear.rank or not flexible:
-        return linear
-    z, exogenous = sample.instruments[:, :5], sample.exogenous[:, :5]
-    bends = lambda columns: [(-columns.square()).exp(), (2 * columns).tanh()]
-    curved = replace(
-        sample,
-        instruments=torch.cat([z, *bends(z), outer(z, exogenous)], 1),
-        covariates=torch.cat([sample.covariates, *bends(exogenous), outer(exogenous, exogenous)], 1),
-    )
-    if len(sample) < 5 * curved.conditioning.shape[1]:
-        return linear
-    return wider if (wider := linear_strength(curved)).rank else linear
+    # The index is a function of the instruments alone, so one yes-or-no instrument gives it no bends.
+    features = torch.cat([sample.instruments, bends(sample.instruments[:, :MOST_BENT])], 1)
+    rest = beyond(features)
+    index = features @ (torch.linalg.pinv(rest.T @ rest, hermitian=True, rtol=1e-10) @ (rest.T @ sample.treatment))
+    moved = beyond(torch.cat([sample.treatment, bends(sample.treatment)], 1))
+    moving = beyond(torch.cat([sample.instruments, index, bends(index)], 1))
+    return Strength.of(sample, moved, moving).detected(level) > 1

@@ -43,13 +43,6 @@ class Posterior:
         white = self.whiten(self.projection.outcome[:, None])
         return float(-0.5 * white.square().sum() - self._root.diagonal().log().sum())
 
-    def bias_covariance(self, targets: Tensor) -> Tensor:
-        """The mean square, under the prior, of the bias that the penalty leaves in `targets @ coefficients`."""
-        design = self.projection.design
-        resolved = torch.cholesky_solve(design @ (targets * self.prior).T, self._root).T @ design
-        missed = (targets - resolved) * self.prior.sqrt()
-        return missed @ missed.T
-
 
 @settings
 class Evidence:

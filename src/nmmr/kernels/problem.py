@@ -22,16 +22,6 @@ class MomentProblem:
         """E[Y - h(A, W, X) | Z, A, X] = 0 with proxies, or E[Y - h(A, X) | Z, X] = 0 with instruments."""
         return cls(sample, sample.outcome, torch.ones_like(sample.outcome))
 
-    @classmethod
-    def treatment_bridge(cls, sample: Sample, in_arm: Tensor) -> "MomentProblem":
-        """E[1 - in_arm q(Z, X) | W, X] = 0. The solution is q times the arm's share, which has a unit scale."""
-        return cls(cls.for_treatment_bridge(sample), torch.ones_like(in_arm), in_arm / in_arm.mean())
-
-    @staticmethod
-    def for_treatment_bridge(rows: Sample) -> Sample:
-        """The arguments of q: Z is its endogenous column, and W instruments it."""
-        return rows.with_roles(treatment=("instruments",), instruments=("proxies",), proxies=())
-
     def __len__(self) -> int:
         return len(self.rows)
 

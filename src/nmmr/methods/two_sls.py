@@ -1,7 +1,5 @@
 """Two-stage least squares: a linear h, with the conditioning variables as the only moments."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
@@ -13,16 +11,8 @@ from nmmr.methods.base import Bridge, Method
 from nmmr.settings import settings
 
 
-@dataclass(frozen=True)
-class LinearFit:
-    coefficients: Tensor
-    """The constant, then the columns of `Sample.regressors`."""
-    sensitivity: Tensor
-    """The coefficients' error is this matrix times the sum over rows of (1, conditioning) * residual."""
-
-
-def two_stage(sample: Sample) -> LinearFit:
-    """b = (X'PX)^-1 X'Py, where P projects on the conditioning variables."""
+def two_stage(sample: Sample) -> Tensor:
+    """b = (X'PX)^-1 X'Py, where P projects on the conditioning variables. The constant comes first."""
     needed, given = sample.endogenous.shape[1], sample.instruments.shape[1]
     if given < needed:
         have, need = (
@@ -33,8 +23,7 @@ def two_stage(sample: Sample) -> LinearFit:
         )
     regressors, moments = with_constant(sample.regressors), with_constant(sample.conditioning)
     white = inverse_root(moments.T @ moments, 1e-13)
-    sensitivity = torch.linalg.pinv(white.T @ (moments.T @ regressors)) @ white.T
-    return LinearFit(sensitivity @ (sample.outcome @ moments), sensitivity)
+    return torch.linalg.pinv(white.T @ (moments.T @ regressors)) @ (sample.outcome @ moments @ white)
 
 
 @settings
@@ -44,4 +33,4 @@ class TwoStageLeastSquares(Method):
     serves = frozenset({"proxies", "instruments"})
 
     def solve(self, sample: Sample) -> Bridge:
-        return Bridge(Combination([LinearBlock()], two_stage(sample).coefficients))
+        return Bridge(Combination([LinearBlock()], two_stage(sample)))

@@ -15,7 +15,7 @@ from nmmr.reports.page import plain, save_figure, write_csv, write_page
 
 def _draw_arms(axes: Any, curve: Curve, overall: Curve, offset: float, **style: Any) -> None:
     points, at = curve.frame(), np.array([overall.arm(value) for value in curve.values])
-    margin = None if curve.covariance is None else points.upper - points.estimate
+    margin = curve.uncertainty and np.abs([points.estimate - points.lower, points.upper - points.estimate])
     axes.errorbar(at + offset, points.estimate, margin, fmt="o", capsize=4, **style)
     hollow = ~points.supported
     axes.plot(
@@ -31,7 +31,7 @@ def _draw_line(axes: Any, curve: Curve, span: tuple[float, float], **style: Any)
     points = points[points.treatment.between(*span)]
     axes.plot(points.treatment, points.estimate, "--", color=style["color"], linewidth=1)
     axes.plot(points.treatment, points.estimate.where(points.supported), linewidth=2, **style)
-    if curve.covariance is not None:
+    if curve.uncertainty:
         axes.fill_between(points.treatment, points.lower, points.upper, color=style["color"], alpha=0.18, linewidth=0)
 
 
@@ -51,14 +51,20 @@ def curve_figure(findings: Findings) -> Figure:
             "color": f"C{index}",
             "label": "all rows" if group is None else plain(f" {findings.roles.by} = {group}"),
         }
-        if analysis.curve.discrete:
+        if not analysis.curve.bounded:
+            where = "" if group is None else plain(f" where {findings.roles.by} = {group}")
+            text = f"The data do not bound the effect{where}."
+            axes.text(0.5, 0.95 - 0.06 * index, text, color=style["color"], ha="center", transform=axes.transAxes)
+        elif analysis.curve.discrete:
             offset = 0.5 * (index - (len(analyses) - 1) / 2) / len(analyses)
             _draw_arms(axes, analysis.curve, findings.overall.curve, offset, **style)
         else:
             _draw_line(axes, analysis.curve, _span(analysis.curve), **style)
     axes.set(xlabel=plain(findings.roles.treatment), ylabel=plain(f"mean {findings.roles.outcome}"))
     axes.spines[["top", "right"]].set_visible(False)
-    if findings.groups:
+    if not any(analysis.curve.bounded for analysis in analyses.values()):
+        axes.set(xticks=[], yticks=[])
+    elif findings.groups:
         axes.legend(frameon=False)
     return figure
 

@@ -1,5 +1,6 @@
 """A fit to a table, in words and numbers."""
 
+import math
 import textwrap
 
 import pandas as pd
@@ -45,40 +46,40 @@ def _show(value: Value | None) -> str:
     return "none" if value is None else value if isinstance(value, str) else f"{value:.6g}"
 
 
-def effect_table(findings: Findings) -> pd.DataFrame:
-    """Each contrast by the chosen method, with the naive and 2SLS estimates beside it."""
-    rows = []
+def _interval(effect: Effect) -> str:
+    if effect.lower is None or effect.upper is None:
+        return "none"
+    return "unbounded" if math.isinf(effect.upper) else f"{effect.lower:.4g} to {effect.upper:.4g}"
 
-    def add(group: str | None, contrast: str, method: str, effect: Effect) -> None:
-        interval = "none" if effect.lower is None else f"{effect.lower:.4g} to {effect.upper:.4g}"
+
+def effect_table(findings: Findings) -> pd.DataFrame:
+    """The average slope and each contrast by the chosen method, with the naive and 2SLS estimates beside them."""
+    rows = []
+    for group, analysis in findings.analyses.items():
         label = {"group": "all rows" if group is None else f"{findings.roles.by} = {group}"} if findings.groups else {}
-        rows.append(
-            label
-            | {
-                "contrast": contrast,
+        curves = {findings.method: analysis.curve} | findings.compared(analysis)
+        effects = [(method, curve.slope()) for method, curve in curves.items() if analysis.curve.has_slope]
+        effects += [(method, curve.effect(*pair)) for pair in findings.contrasts for method, curve in curves.items()]
+        for method, effect in effects:
+            pair = f"{_show(effect.treated)} vs {_show(effect.control)}"
+            cells = {
+                "contrast": "average slope" if effect.treated is None else pair,
                 "method": method,
                 "estimate": _show(effect.estimate),
                 "se": _show(effect.se),
-                "95% interval": interval,
+                "bias allowance": f"{effect.bias_allowance:.3g}" if effect.bias_allowance else "",
+                "95% interval": _interval(effect),
             }
-        )
-
-    for group, analysis in findings.analyses.items():
-        curves = {findings.method: analysis.curve} | analysis.comparisons
-        if analysis.curve.linear:
-            del curves["2SLS"]
-        for treated, control in findings.contrasts:
-            for method, curve in curves.items():
-                add(group, f"{_show(treated)} vs {_show(control)}", method, curve.effect(treated, control))
-        if analysis.curve.linear and not analysis.curve.discrete:
-            start = analysis.curve.values[0]
-            add(group, "slope, per unit", findings.method, analysis.curve.effect(start + 1, start))
-    return pd.DataFrame(rows)
+            rows.append(label | cells)
+    table = pd.DataFrame(rows)
+    return table.loc[:, (table != "").any()]
 
 
 def headline(findings: Findings) -> list[str]:
     roles, overall = findings.roles, findings.overall
     clustered = f" Rows are clustered by {roles.cluster}." if roles.cluster else ""
+    if count := getattr(overall.curve.uncertainty, "clusters", None):
+        clustered += f" Intervals use the jackknife over its {count:,} clusters, and Student's t."
     return [
         f"Effect of {roles.treatment} on {roles.outcome}",
         f"{findings.method}, seed {findings.seed}, {overall.rows:,} rows. {overall.estimator}{clustered}",

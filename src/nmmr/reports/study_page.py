@@ -4,6 +4,7 @@ from pathlib import Path
 
 from nmmr.errors import DataError
 from nmmr.records import read_record
+from nmmr.reports.coverage import coverage_by_trait, has_intervals, summarise_coverage
 from nmmr.reports.family import in_family, summarise_family
 from nmmr.reports.figures import all_figures
 from nmmr.reports.page import save_figure, write_csv, write_page
@@ -24,6 +25,10 @@ def write_report(folder: Path) -> list[str]:
     write_csv(summarise(runs), folder / "summary.csv")
     if (family := in_family(runs)).any():
         write_csv(summarise_family(runs[family]), folder / "family.csv")
+    if len(scored := runs[has_intervals(runs)]):
+        write_csv(summarise_coverage(scored), folder / "coverage.csv")
+        if (by_trait := coverage_by_trait(scored)) is not None:
+            write_csv(by_trait, folder / "coverage_by_trait.csv")
     (folder / "figures").mkdir(exist_ok=True)
     sections = [
         {

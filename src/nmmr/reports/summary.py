@@ -6,17 +6,19 @@ from typing import Any
 import pandas as pd
 
 from nmmr.records import Record, flatten
+from nmmr.reports.coverage import CELL, has_intervals, readable_coverage, summarise_coverage
 from nmmr.reports.family import in_family, summarise_family
 from nmmr.reports.published import published
 
-CELL = ["dataset", "method", "n"]
 MOST_LINES = 100
 
 
 def _labels(records: list[Record], part: str) -> list[str]:
     """Each record's dataset or method, followed by whichever settings differ among records of that name."""
     extra = lambda r: (
-        {"data": r["config"].get("data"), "path": None} if part == "dataset" else {"nmmr": r["versions"]["nmmr"]}
+        {"data": r["config"].get("data"), "path": None}
+        if part == "dataset"
+        else {"nmmr": r["versions"]["nmmr"]} | flatten(r["config"].get("inference", {}), "inference.")
     )
     show = lambda value: f"{value:.15g}" if isinstance(value, float) else str(value)
     settings = [{key: show(value) for key, value in (flatten(r["config"][part]) | extra(r)).items()} for r in records]
@@ -93,6 +95,8 @@ def readable_family(table: pd.DataFrame) -> pd.DataFrame:
 
 def tables(runs: pd.DataFrame) -> list[pd.DataFrame]:
     """What a reader is shown: a row for each cell, but for a family of designs, a row for each method and n."""
+    if (scored := has_intervals(runs)).any():
+        return [readable_coverage(summarise_coverage(runs[scored])), *([] if scored.all() else tables(runs[~scored]))]
     family = in_family(runs)
     cells = [] if family.all() else [readable(summarise(runs[~family]))]
     return cells + ([readable_family(summarise_family(runs[family]))] if family.any() else [])

@@ -28,7 +28,7 @@ from nmmr.tables.limits import FEWEST_ROWS, MOST_ROWS
 MOST_RUNS = 200_000
 FIXED = {"experiment", "launcher", "hydra", *Options.__dataclass_fields__}  # type: ignore[attr-defined]
 
-KEYS = (FIXED | {"dataset", "method", "ablation", "n", "seed"}) - {"config_dir"}
+KEYS = (FIXED | {"dataset", "method", "ablation", "inference", "n", "seed"}) - {"config_dir"}
 
 
 @dataclass(frozen=True)
@@ -141,6 +141,8 @@ def _run_config(config: DictConfig) -> dict[str, Any]:
         value = run[key] = int(run[key]) if isinstance(run[key], float) and run[key].is_integer() else run[key]
         if not (type(value) is int and low <= value <= high) and (key, value) != ("n", None):
             raise DataError(f"{key} must be a whole number from {low} to {high:,}, not {value!r}.")
+    if config.get("inference"):
+        run["inference"] = _plain(config.inference)
     if (path := run["dataset"].get("path")) is not None:
         run["data"] = file_digest(path)
     return run

@@ -34,7 +34,7 @@ class Run:
     dataset: str
     method: str
     config: dict[str, Any]
-    """All that affects the result: dataset, method, n and seed, and `data`, the hash of any file that it reads."""
+    """All that affects the result: dataset, method, n, seed, any inference, and `data`, the hash of any file read."""
     out: Path
 
     @cached_property

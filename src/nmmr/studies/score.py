@@ -19,6 +19,7 @@ from nmmr.kernels.gaussian import gram, median_distance
 from nmmr.kernels.losses import ExactKernel, moment_loss
 from nmmr.methods.base import Bridge, Method
 from nmmr.records import FORMAT, Record
+from nmmr.studies.coverage import score_intervals
 from nmmr.studies.run import Run
 
 HELD_OUT_ROWS = 2000
@@ -36,6 +37,8 @@ def prepare(run: Run) -> tuple[Benchmark, Method, int]:
     for name, built, base in ((run.dataset, benchmark, Benchmark), (run.method, method, Method)):
         if not isinstance(built, base):
             raise DataError(f"The _target_ of {name} must be a subclass of {base.__module__}.{base.__name__}.")
+    if "inference" in run.config:
+        build(run.config["inference"])
     return benchmark, method, benchmark.size(run.config["n"])
 
 
@@ -59,23 +62,32 @@ def execute(run: Run, device: torch.device) -> Record:
     }
     try:
         benchmark, method, record["n"] = prepare(run)
-        sample = benchmark.sample(record["n"], record["seed"]).to(device)
-        start = time.perf_counter()
-        bridge = method.fit(sample, record["seed"])
-        seconds = time.perf_counter() - start
-        target = benchmark.target(method.score_draws)
-        metrics, curve = score(bridge, target, benchmark.error_scale(sample), device)
-        if target.truth is not None:
-            metrics["held_out_loss"] = held_out_loss(bridge, benchmark, record["seed"], device)
-        history = [[step, loss] for step, loss in bridge.history]
-        if not np.isfinite([*metrics.values(), *curve["estimate"], *(loss for _, loss in history)]).all():
-            raise FitError("The fit diverged: it gives numbers that are not finite.")
-        return record | {"metrics": metrics | {"fit_seconds": seconds}, "curve": curve, "history": history}
+        record |= {"traits": traits} if (traits := benchmark.traits()) else {}
+        sample, seed = benchmark.sample(record["n"], record["seed"]), record["seed"]
+        if "inference" in run.config:
+            target, start = benchmark.target(method.score_draws), time.perf_counter()
+            metrics, curve = score_intervals(sample, target, method, build(run.config["inference"]), seed, device)
+            return record | {"metrics": metrics | {"fit_seconds": time.perf_counter() - start}, "curve": curve}
+        return record | fit_and_score(benchmark, method, sample.to(device), seed)
     except Unsupported as reason:
         return record | {"status": "skipped", "reason": str(reason)}
     except (Exception, SystemExit) as error:
         kind = "" if isinstance(error, DataError | FitError) else f"{type(error).__name__}: "
         return record | {"status": "failed", "reason": kind + one_line(error)}
+
+
+def fit_and_score(benchmark: Benchmark, method: Method, sample: Sample, seed: int) -> Record:
+    start = time.perf_counter()
+    bridge = method.fit(sample, seed)
+    seconds = time.perf_counter() - start
+    target = benchmark.target(method.score_draws)
+    metrics, curve = score(bridge, target, benchmark.error_scale(sample), sample.device)
+    if target.truth is not None:
+        metrics["held_out_loss"] = held_out_loss(bridge, benchmark, seed, sample.device)
+    history = [[step, loss] for step, loss in bridge.history]
+    if not np.isfinite([*metrics.values(), *curve["estimate"], *(loss for _, loss in history)]).all():
+        raise FitError("The fit diverged: it gives numbers that are not finite.")
+    return {"metrics": metrics | {"fit_seconds": seconds}, "curve": curve, "history": history}
 
 
 def score(

@@ -11,6 +11,7 @@ from nmmr.studies.options import Options
 from nmmr.studies.run import Run, digest
 
 CURVE_POINTS = 100
+PARTS = ("dataset", "method", "inference")
 
 
 def without_private(record: Record) -> Record:
@@ -23,7 +24,7 @@ def without_private(record: Record) -> Record:
 
 
 def flat_config(record: Record) -> dict[str, Any]:
-    settings = flatten({part: record["config"][part] for part in ("dataset", "method")})
+    settings = flatten({part: record["config"][part] for part in PARTS if part in record["config"]})
     flat = {key.replace(".", "_"): value for key, value in settings.items() if not key.endswith(("_target_", "path"))}
     return (
         flat

@@ -10,6 +10,7 @@ Rounding W leaves that true to about eight digits.
 """
 
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -199,4 +200,9 @@ class RandomDesign(Benchmark):
         else:
             grid = np.linspace(np.quantile(treatment, 0.05), np.quantile(treatment, 0.95), GRID_POINTS)
         truth = [outcomes(value).mean() for value in grid]
-        return Target(rows, rows.outcome.new_tensor(grid)[:, None], rows.outcome.new_tensor(truth))
+        tensor = rows.outcome.new_tensor
+        response = lambda values: tensor(outcomes(values[:, 0].numpy()))
+        return Target(rows, tensor(grid)[:, None], tensor(truth), response=response)
+
+    def traits(self) -> dict[str, Any]:
+        return asdict(Traits.of(self.design))

@@ -1,4 +1,4 @@
-"""The kernel bridge. It is also the treatment bridge, and the yardstick behind every flexible method's bands."""
+"""The kernel bridge: the V loss, minimised in closed form over a sum of kernels."""
 
 from dataclasses import replace
 

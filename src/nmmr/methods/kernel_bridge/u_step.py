@@ -40,10 +40,3 @@ class UStep:
             identified.clamp(min=0) * (1 + self.least_identified**2) / (identified.square() + self.least_identified**2)
         )
         return self.posterior.coefficients - directions @ (gain * pull)
-
-    def sensitivity(self, targets: Tensor) -> Tensor:
-        """How `targets @ coefficients` moves with the moments P'r."""
-        directions, identified, _ = self._directions
-        return (targets @ directions / identified.clamp(min=self.least_identified)) @ (
-            self.posterior.projection.design @ directions
-        ).T

@@ -1,0 +1,19 @@
+# How nmmr.fit gets from a fitted h to estimates, intervals and checks. docs/intervals.md explains each step.
+_target_: nmmr.inference.recipe.Inference
+folds: 5
+two_folds_from: 20000
+dictionary:
+  screening: {least_wald: 12.0, most_covariates: 10, most_endogenous: 20, half_weight: 50.0, total: 1.5}
+  widths: [2.0, 0.8, 0.3] # in standard deviations of the columns together
+  ranks: [8, 14, 28]
+  joint_rank: 30
+  most_crossed: 4
+first_stage:
+  shrinkage: {typical: 0.01, conviction: 0.002}
+  least_wald: 12.0
+  proxy_level: 0.001
+curve_level: 0.01
+prior: {typical: 0.3, conviction: 0.005}
+unlearnt: 0.3
+restraint: 4.0
+weak_prior: 1.0

@@ -1,0 +1,149 @@
+"""The functions in which a fitted h may err, and the functions of Z that can reveal those errors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from nmmr.data.sample import Sample, with_constant
+from nmmr.data.scaling import NormalScores, bulk_spread
+from nmmr.kernels.blocks import Block, LinearBlock
+from nmmr.kernels.gaussian import nystrom, outer
+from nmmr.kernels.relevance import PILOT_ROWS, broad_shapes
+from nmmr.kernels.screening import Screening
+from nmmr.settings import settings
+
+Map = Callable[[Tensor], Tensor]
+Features = Callable[[Sample], Tensor]
+
+
+class Product(Block):
+    """Each of some functions of the treatment, times each of some functions of the other columns."""
+
+    left: Map
+    right: Features
+
+    def of_treatment(self, values: Tensor) -> Tensor:
+        return self.left(values)
+
+    def of_others(self, rows: Sample) -> Tensor:
+        return self.right(rows)
+
+    def combine(self, left: Tensor, right: Tensor) -> Tensor:
+        return outer(left, right)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Blocks of features beyond the linear ones. With none, the correction is two-stage least squares."""
+
+    exogenous: list[Block] = field(default_factory=list)
+    endogenous: list[Block] = field(default_factory=list)
+    instrumental: list[Features] = field(default_factory=list)
+    dependence: float = 1.0
+    """How many times clusters raise the variance of a moment."""
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Those that are functions of h's arguments."""
+        return [LinearBlock(), *self.exogenous, *self.endogenous]
+
+
+def z_for_endogenous(rows: Sample) -> Sample:
+    return rows.with_roles(proxies=("instruments",)) if rows.proximal else rows.with_roles(treatment=("instruments",))
+
+
+def one(values: Tensor) -> Tensor:
+    return with_constant(values[:, :0])
+
+
+def tamed(columns: Tensor) -> Map:
+    """Replace each heavy-tailed column by its normal scores."""
+    heavy = (bulk_spread(columns) < 0.5).nonzero()[:, 0].tolist() if columns.shape[1] else []
+    scores = {index: NormalScores.fit(columns[:, index]) for index in heavy}
+
+    def tame(values: Tensor) -> Tensor:
+        values = values.clone()
+        for index, at in scores.items():
+            values[:, index] = at(values[:, index])
+        return values
+
+    return tame
+
+
+def pairs(columns: Tensor) -> Tensor:
+    first, second = torch.triu_indices(columns.shape[1], columns.shape[1])
+    return columns[:, first] * columns[:, second] / columns.shape[1]
+
+
+def each_bent(columns: Tensor) -> Tensor:
+    return torch.cat([*broad_shapes(columns)[1:], columns.abs()], 1) / columns.shape[1] ** 0.5
+
+
+@settings
+class Dictionary:
+    screening: Screening
+    widths: list[PositiveFloat]
+    ranks: list[PositiveInt]
+    """The Gaussian kernels on the treatment, from the widest. The first two also serve the other roles."""
+    joint_rank: PositiveInt
+    most_crossed: PositiveInt
+    """The columns of a role that enter products with another role's."""
+
+    def basis(self, sample: Sample) -> Basis:
+        sample = sample.shuffled()
+        screen, pilot = self.screening.run(sample), sample[:PILOT_ROWS]
+        tame = tamed(pilot.covariates[:, screen.relevant])
+        covariates = lambda rows: tame(rows.covariates[:, screen.relevant])
+        alone: list[Block] = []
+        if screen.relevant:
+            maps = [pairs, each_bent, *self.kernels(covariates(pilot), screen.weights)]
+            alone = [Product(one, lambda rows, f=f: f(covariates(rows))) for f in maps]  # type: ignore[misc]
+        moved = self.of_proxies if sample.proximal else self.of_treatment
+        return Basis(
+            alone + (self.of_treatment(pilot, covariates) if sample.proximal else []),
+            moved(pilot, covariates),
+            [lambda rows, f=f: f(z_for_endogenous(rows)) for f in moved(z_for_endogenous(pilot), covariates)],  # type: ignore[misc]
+            float(screen.dependence.max()),
+        )
+
+    def kernels(self, columns: Tensor, weights: Tensor | float = 1.0, count: int = 2) -> list[Map]:
+        size = float((columns * weights).var(0).sum().sqrt().clamp(min=1e-6))
+        ranks = self.ranks if columns.shape[1] == 1 else [self.joint_rank] * len(self.ranks)
+        found = [nystrom(columns * weights, rank, size * width) for rank, width in zip(ranks, self.widths, strict=True)]
+        return [lambda values, f=f: f(values * weights) for f in found[:count]]  # type: ignore[misc]
+
+    def treatment_maps(self, pilot: Sample) -> tuple[Map, list[Map]]:
+        """The treatment's leading columns, and smooth functions of it. Indicators have no smooth functions."""
+        tame, columns = tamed(pilot.treatment), pilot.treatment
+        leading = lambda values: tame(values)[:, : 2 * self.most_crossed]
+        if ((columns == columns.amin(0)) | (columns == columns.amax(0))).all():
+            return leading, []
+        if columns.shape[1] == 1:
+            kernels = self.kernels(leading(columns), count=len(self.widths))
+        else:
+            kernels = [*self.kernels(leading(columns)), each_bent]
+        return leading, [lambda values, f=f: f(leading(values)) for f in [*kernels, pairs]]  # type: ignore[misc]
+
+    def of_treatment(self, pilot: Sample, covariates: Features) -> list[Block]:
+        leading, smooth = self.treatment_maps(pilot)
+        blocks: list[Block] = [Product(f, lambda rows: one(rows.covariates)) for f in smooth]
+        if covariates(pilot[:1]).shape[1]:
+            blocks.append(Product(leading, covariates))
+            blocks += [Product(f, lambda rows: covariates(rows)[:, :2]) for f in smooth[:1]]
+        return blocks
+
+    def of_proxies(self, pilot: Sample, covariates: Features) -> list[Block]:
+        leading, smooth = self.treatment_maps(pilot)
+        tame = tamed(pilot.proxies[:, : 2 * self.most_crossed])
+        proxies = lambda rows: tame(rows.proxies[:, : 2 * self.most_crossed])
+        few = lambda rows: proxies(rows)[:, : self.most_crossed]
+        maps = [pairs, each_bent, *self.kernels(proxies(pilot), count=1)]
+        blocks: list[Block] = [Product(one, lambda rows, f=f: f(proxies(rows))) for f in maps]  # type: ignore[misc]
+        blocks += [Product(f, few) for f in [leading, *smooth[:2]]]
+        blocks.append(Product(leading, lambda rows: pairs(few(rows))))
+        if covariates(pilot[:1]).shape[1]:
+            blocks.append(Product(one, lambda rows: outer(few(rows), covariates(rows)[:, : self.most_crossed])))
+        return blocks

@@ -1,0 +1,58 @@
+"""Which treatment values a summary compares."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nmmr.errors import DataError
+from nmmr.inference.curve import Curve, Value
+from nmmr.inference.overlap import Support
+from nmmr.tables.table import Table
+
+NEAR = 0.15
+"""How far rounding may move a default value, as a share of the contrast."""
+COMMON = 0.02
+"""A value that this share of the rows hold is round enough."""
+
+
+def choose_contrasts(
+    table: Table, support: Support, treated: Any, control: Any, *, linear: bool
+) -> list[tuple[Value, Value]]:
+    """Every arm against the first, or round values near the quartiles, unless the user says otherwise."""
+    blank = Curve(support.values, bool(table.arms), linear, support.supported, [0.0] * len(support.values))
+    treated, control = (None if value is None else blank.value(value) for value in (treated, control))
+    if table.arms:
+        control = next(arm for arm in support.values if arm != treated) if control is None else control
+        pairs = [(arm, control) for arm in (support.values if treated is None else [treated]) if arm != control]
+    else:
+        low, high = usual_values(table, blank)
+        pairs = [(high if treated is None else treated, low if control is None else control)]
+    if not pairs or pairs[0][0] == pairs[0][1]:
+        raise DataError("The treated and control values are the same.")
+    blank.effect(*pairs[0])  # refuses a value far outside the data, before any fitting
+    return pairs
+
+
+def usual_values(table: Table, curve: Curve) -> list[float]:
+    """The quartiles, or those of the supported rows if either is unsupported, each made as round as it can be."""
+    treatment, ends = table.sample.treatment[:, 0].numpy(), list(table.quartiles())
+    if not all(map(curve.is_supported, ends)):
+        inside = treatment[np.interp(treatment, curve.values, curve.supported) >= 0.5]
+        quartiles = np.quantile(inside, [0.25, 0.75], method="lower").tolist() if len(inside) else ends
+        ends = quartiles if quartiles[0] < quartiles[1] else ends
+    gap = ends[1] - ends[0]
+
+    def rounded(value: float) -> float:
+        if np.mean(treatment == value) >= COMMON:
+            return value
+        first = -math.ceil(math.log10(gap))
+        options = [
+            round(halves * value, digits) / halves + 0.0 for digits in range(first, first + 4) for halves in (1, 2)
+        ]
+        fits = lambda option: (
+            abs(option - value) <= NEAR * gap and curve.is_supported(option) >= curve.is_supported(value)
+        )
+        return next(filter(fits, options), options[-2])
+
+    return [rounded(value) for value in ends]

@@ -1,0 +1,87 @@
+"""A fitted h with its correction: the estimates, each unit's influence on them, and the bias that may be left."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from nmmr.inference.correction import Correction
+from nmmr.inference.first_stage import FirstStage
+from nmmr.inference.fitted import Fitted
+from nmmr.inference.span import Span
+from nmmr.inference.uncertainty import Uncertainty
+from nmmr.inference.variance import left_out
+
+
+@dataclass(frozen=True)
+class Corrected:
+    fitted: Fitted
+    stage: FirstStage
+    correction: Correction
+    weakest: int
+    """The direction of the first stage on which the Anderson-Rubin set rests."""
+    doubts: Tensor
+    """Variables of the span: h may err by each, times a standard normal, times the residual's spread."""
+
+    @property
+    def span(self) -> Span:
+        return self.stage.span
+
+    @cached_property
+    def functionals(self) -> Tensor:
+        """Each estimand's value at each column of the span that is a function of h's arguments."""
+        span = self.span
+        rows = [torch.cat([e.mean(block, span.sample) for block in span.blocks], 1) for e in self.fitted.estimands]
+        return pad(torch.cat(rows), (0, len(span.total) - sum(span.block_sizes)))
+
+    @cached_property
+    def residual(self) -> Tensor:
+        return self.correction.residual(self.span.outcome - self.span.h)
+
+    @property
+    def estimate(self) -> Tensor:
+        return self.fitted.values - (self.functionals @ self.residual)[:, 0]
+
+    @cached_property
+    def errors(self) -> Tensor:
+        """The residual at each row; with clusters, the one that gives the jackknife."""
+        span, correction = self.span, self.correction
+        if span.sample.clusters is None:
+            return span.values(self.residual)[0]
+        residual, x, exact, z = span.values(self.residual, span.unit_x, correction.exact, correction.instruments)
+        return left_out(residual, torch.cat([x, exact], 1), torch.cat([x, z], 1), span.sample.clusters)
+
+    def scores(self, weights: Tensor) -> Iterator[Tensor]:
+        """Each row's weights times its residual, a chunk of rows at a time."""
+        chunks = zip(self.span.each_chunk(weights), self.span.split(self.errors), strict=True)
+        return (weight * error for weight, error in chunks)
+
+    def averaging(self) -> Iterator[Tensor]:
+        """Each row's part in the mean over rows. The basis's nearest function stands in for the corrected h."""
+        span = self.span
+        basis = span.identity[:, : sum(span.block_sizes)]
+        penalty = torch.ones_like(basis[0])
+        penalty[: span.block_sizes[0]] = 1e-9
+        coefficients = span.regress(span.outcome - self.residual, basis, penalty)[: len(penalty), 0]
+        parts = list(zip(span.blocks, coefficients.split(span.block_sizes), strict=True))
+        for rows in span.sample.chunks():
+            each = [sum((e.each(*part, rows) for part in parts), penalty[0] * 0) for e in self.fitted.estimands]
+            yield torch.cat(each, 1) / len(span.sample)
+
+    def allowance(self, imbalance: Tensor) -> Tensor:
+        """The mean square of the bias of weights that miss each column of the span by `imbalance`."""
+        bias = imbalance @ self.doubts
+        return bias @ bias.T * self.span.inner(self.residual, self.residual) / len(self.span.sample)
+
+    def uncertainty(self) -> Uncertainty:
+        span, sample = self.span, self.span.sample
+        weights = self.correction.weights(self.functionals)
+        leaning, weakness = self.stage.weakness(self.correction.instruments, self.weakest)
+        terms = zip(self.scores(weights), self.averaging(), span.split(leaning), strict=True)
+        joint = sample.covariance_of_sum(torch.cat([score + mean, lean], 1) for score, mean, lean in terms)
+        allowance = self.allowance(self.functionals - span.inner(weights, span.identity))
+        clusters = None if sample.clusters is None else sample.units
+        return Uncertainty(joint[:-1, :-1].tolist(), allowance.tolist(), weakness, joint[-1, :-1].tolist(), clusters)

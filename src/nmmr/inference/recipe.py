@@ -1,0 +1,119 @@
+"""The one path from a method to estimates, with the settings of conf/inference."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from nmmr.data.sample import Sample
+from nmmr.inference.basis import Basis, Dictionary
+from nmmr.inference.corrected import Corrected
+from nmmr.inference.correction import Correction
+from nmmr.inference.estimands import Estimand
+from nmmr.inference.first_stage import FirstStage, FirstStageRecipe
+from nmmr.inference.fitted import Fitted
+from nmmr.inference.span import Shrinkage, Span, widths
+from nmmr.inference.uncertainty import Uncertainty, caution
+from nmmr.methods.base import Bridge
+from nmmr.settings import settings
+
+
+@dataclass(frozen=True)
+class Estimates:
+    values: Tensor
+    uncertainty: Uncertainty
+    source: Corrected
+
+    def reporting(self, values: Tensor) -> "Estimates":
+        """Other values in place of these, with the gap counted as bias."""
+        gap = (values - self.values).round(decimals=9)
+        return replace(self, values=values, uncertainty=self.uncertainty.allowing(gap.cpu().numpy()))
+
+
+@settings
+class Inference:
+    folds: Annotated[int, Field(ge=2, le=10)]
+    two_folds_from: PositiveInt
+    """From this many rows, half of them are enough to fit h."""
+    dictionary: Dictionary
+    first_stage: FirstStageRecipe
+    curve_level: PositiveFloat
+    """Of the rank test that instruments must pass before a curve may bend."""
+    prior: Shrinkage
+    unlearnt: PositiveFloat
+    """The share of a block's prior variance that h's error is taken to have."""
+    restraint: PositiveFloat
+    """The smooth correction is shrunk this many times harder than that. What it forgoes is allowed for as bias."""
+    weak_prior: PositiveFloat
+    """The variance of h's error along a direction of the outcome proxies that Z moves weakly, in units of the noise."""
+
+    def linear(self, sample: Sample, estimands: Sequence[Estimand]) -> Estimates:
+        """Two-stage least squares. With spare instruments that are not strong, its pull toward regression is a bias."""
+        fitted = Fitted.zero(sample, estimands)
+        stage = self.first_stage.fit(span := Span(sample, Basis(), fitted.rows, self.folds))
+        count = stage.plain.shape[1]
+
+        def solved(instruments: Tensor) -> Estimates:
+            correction = Correction.linear(span, stage.endogenous[:, :count], instruments)
+            corrected = Corrected(fitted, stage, correction, stage.needed - 1, span.join())
+            return Estimates(corrected.estimate, corrected.uncertainty(), corrected)
+
+        plain, spare = solved(stage.plain), stage.z.shape[1] - count
+        # The pull, in standard errors, is about the root of spare / F.
+        share = caution(stage.strength.f[min(stage.needed, count) - 1] / max(1, (spare - 1) / 4))
+        if not (spare and share):
+            return plain
+        other = solved(stage.jackknifed)
+        uncertainty = replace(plain.uncertainty, weakness=other.uncertainty.weakness, lean=other.uncertainty.lean)
+        return replace(plain, uncertainty=uncertainty.allowing(share * (other.values - plain.values).cpu().numpy()))
+
+    def flexible(
+        self, sample: Sample, fit: Callable[[Sample], Bridge], estimands: Sequence[Estimand], *, straight: bool
+    ) -> Estimates:
+        """With `straight`, h gives only the covariates' part, and the correction gives one slope."""
+
+        def flattened(rows: Sample) -> Bridge:
+            h = fit(rows)
+            return Bridge(lambda new: h(new.at(sample.treatment.mean(0))))
+
+        folds = sample.folds(self.folds if len(sample) < self.two_folds_from else 2)
+        fitted = Fitted.across(folds, flattened if straight else fit, sample, estimands)
+        corrected = self.correct(sample, fitted, straight=straight)
+        return Estimates(corrected.estimate, corrected.uncertainty(), corrected)
+
+    def correct(self, sample: Sample, fitted: Fitted, *, straight: bool) -> Corrected:
+        stage = self.first_stage.fit(span := Span(sample, self.dictionary.basis(sample), fitted.rows, self.folds))
+        count = max(1, stage.strength.rank) if sample.proximal else stage.jackknifed.shape[-1]
+        exact, instruments = stage.endogenous[:, :count], stage.jackknifed[..., :count]
+        known, bent = self.smooth_errors(span, span.orthonormal(exact))
+        scale = (self.weak_prior * len(sample)) ** 0.5
+        weak, weak_instruments = scale * stage.endogenous[:, count:], scale * stage.jackknifed[..., count:]
+        seen, corrected = weak_instruments.shape[-1], bent[:, :0] if straight else bent
+
+        smooth = span.join(exact, weak[:, :seen], known, corrected)
+        predicted = span.join(instruments, weak_instruments, known, self.predict(stage, corrected))
+        penalty = smooth.new_tensor([1e-6] * count + [1.0] * seen + [self.restraint] * (smooth.shape[1] - count - seen))
+        correction = Correction(span, exact, instruments, smooth, predicted, span.basis.dependence * penalty)
+        doubts = span.join(known, bent / self.unlearnt**0.5 if straight else bent, weak[:, : stage.needed - count])
+        return Corrected(fitted, stage, correction, 0 if sample.proximal else stage.needed - 1, doubts)
+
+    def smooth_errors(self, span: Span, free: Tensor) -> tuple[Tensor, ...]:
+        """The exogenous and the endogenous features, each scaled to the error that h may have along it.
+
+        A regression of the outcome shows how much each block can matter.
+        """
+        known, bent = span.beyond(span.join(*span.exogenous)), span.beyond(span.join(*span.endogenous), free)
+        both, sizes = span.join(known, bent), widths([*span.exogenous, *span.endogenous])
+        variances = self.prior.variances(span, span.beyond(span.outcome, free), span.beyond(both, free), sizes)
+        return (both * (self.unlearnt * variances).sqrt()).split(widths([known, bent]), 1)
+
+    def predict(self, stage: FirstStage, moved: Tensor) -> Tensor:
+        """Endogenous variables, as the other folds predict them from the conditioning columns."""
+        if not moved.shape[1]:
+            return moved
+        span = stage.span
+        given = [*span.exogenous, span.z, *span.instrumental]
+        features = span.beyond(span.join(*given))
+        return span.beyond(span.held_out(moved, features, self.first_stage.penalty(span, moved, features, given)))

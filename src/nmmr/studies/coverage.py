@@ -1,0 +1,60 @@
+"""Analyse a benchmark's sample as `nmmr.fit` would, and score the intervals against the truth."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from nmmr.benchmarks.base import Target
+from nmmr.data.sample import Sample
+from nmmr.errors import Unsupported
+from nmmr.inference.analysis import analyse
+from nmmr.inference.contrasts import choose_contrasts
+from nmmr.inference.curve import Effect
+from nmmr.inference.estimands import Slope
+from nmmr.inference.overlap import Support
+from nmmr.inference.recipe import Inference
+from nmmr.methods.base import Method
+from nmmr.tables.table import Arms, Table
+
+
+def score_intervals(
+    sample: Sample, target: Target, method: Method, inference: Inference, seed: int, device: torch.device
+) -> tuple[dict[str, float], dict[str, Any]]:
+    """The effect is the summary's default contrast, moved to the nearest points whose truth is known."""
+    if sample.has_images or target.grid is None or target.truth is None or target.grid.shape[1] > 1:
+        raise Unsupported(
+            "Intervals are scored against a true curve in one treatment column, which this dataset lacks."
+        )
+    if method.kind not in ("flexible", "linear"):
+        raise Unsupported("This method has no intervals.")
+    values, grid, truth = sample.treatment.unique(), target.grid[:, 0].numpy(), target.truth.numpy()
+    table = Table(sample, Arms(values.tolist(), values[:, None]) if len(values) == 2 else None, [])
+    support = Support.of(table)
+    (pair,) = choose_contrasts(table, support, None, None, linear=False)
+    high, low = (int(np.abs(grid - value).argmin()) for value in pair)
+    high, low = (high, low) if high != low else (max(high, 1), max(high, 1) - 1)
+    analysis = analyse(table, support, [(grid[high], grid[low])], method, inference, seed=seed, device=device)
+
+    curve, line = analysis.curve, analysis.comparisons.get("2SLS")
+    metrics = scored("effect", curve.effect(grid[high], grid[low]), truth[high] - truth[low])
+    if target.response and curve.has_slope:
+        above, below = Slope.of(target.rows.treatment).around(target.rows.treatment)
+        slope = float(((target.response(above) - target.response(below)) / (above - below)[:, 0]).mean())
+        metrics |= scored("slope", curve.slope(), slope) | (scored("slope_2sls", line.slope(), slope) if line else {})
+    points = curve.frame(grid).assign(truth=truth).dropna()
+    covered = (points.lower <= points.truth) & (points.truth <= points.upper)
+    metrics["c_mse"] = float((points.estimate - points.truth).pow(2).mean())
+    metrics |= {"points_supported": int(points.supported.sum()), "points_covered": int(covered[points.supported].sum())}
+    metrics |= {f"warned_{check.name.replace(' ', '_')}": int(check.warning) for check in analysis.diagnostics}
+    return metrics, points[["treatment", "estimate", "truth", "supported"]].assign(covered=covered).to_dict("list")
+
+
+def scored(name: str, effect: Effect, truth: float) -> dict[str, float]:
+    """An unbounded interval has no width."""
+    assert effect.lower is not None
+    assert effect.upper is not None
+    width = effect.upper - effect.lower
+    metrics = {"covered": int(effect.lower <= truth <= effect.upper), "error": float(effect.estimate - truth)}
+    return {f"{name}_{key}": value for key, value in (metrics | {"width": width}).items() if math.isfinite(value)}
