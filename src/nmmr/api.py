@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cache
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from nmmr.errors import DataError
 from nmmr.inference.curve import Effect, same_label
 from nmmr.inference.findings import Findings, investigate
 from nmmr.inference.format1 import migrate
+from nmmr.inference.recipe import Inference
 from nmmr.methods.base import Method, choose_device
 from nmmr.reports.fit_json import as_json
 from nmmr.reports.fit_text import summary
@@ -86,6 +88,11 @@ class Result:
         write_atomically(_file(path), json.dumps(asdict(self.findings), allow_nan=False))
 
 
+@cache
+def _inference() -> Inference:
+    return named("inference", "default")
+
+
 def _file(path: str | Path) -> Path:
     return Path(path) / "fit.json" if Path(path).is_dir() else Path(path)
 
@@ -150,7 +157,7 @@ def fit(
                 columns,
                 estimator,
                 name,
-                named("inference", "default"),
+                _inference(),
                 seed=int(seed),
                 device=device,
                 treated=treated,
