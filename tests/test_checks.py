@@ -1,6 +1,7 @@
 """Tables on which a careless analysis is confidently wrong, and what the checks say of them."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -57,6 +58,49 @@ def test_an_instrument_that_only_looks_strong_is_weak(case, method):
     assert (effect["lower"], effect["upper"], effect["unbounded"]) == (None, None, True)
 
 
+SHARED = {
+    "product": lambda x: x[:, 1] * x[:, 4],
+    "triple": lambda x: x[:, :3].prod(1),
+    "step": lambda x: 3.0 * (x[:, 2] > 0.5),
+    "many squares": lambda x: (x**2).sum(1) / 3,
+}
+
+
+@pytest.mark.parametrize("kind", SHARED)
+def test_any_function_of_the_covariates_that_z_merely_follows_is_removed(kind):
+    rng = np.random.default_rng(0)
+    x, (u, *e) = rng.normal(size=(800, 12)), rng.normal(size=(4, 800))
+    shared, frame = SHARED[kind](x), pd.DataFrame(x).add_prefix("x")
+    roles = INSTRUMENT | {"covariates": list(frame), "method": "kernel_bridge"}
+
+    def result(strength):
+        a = shared + strength * e[0] + u + 0.5 * e[1]
+        return nmmr.fit(frame.assign(a=a, z=shared + 0.5 * e[0], y=a + 2 * u + shared + 0.5 * e[2]), **roles)
+
+    assert check(result(0), "strength")["statistic"] < 10
+    slope = result(1).slope()
+    assert 0.5 < slope.lower < 1 < slope.upper < 1.5
+
+
+@pytest.mark.parametrize(("count", "bounded"), [(1, False), (2, True)])
+def test_an_instrument_that_is_on_in_few_clusters_is_flagged(base, count, bounded):
+    site = np.arange(2000) % 20
+    frame = base.assign(site=site, z=site < count, a=3.0 * (site < count) + base.u)
+    result = nmmr.fit(frame, **INSTRUMENT, cluster="site", method="two_sls")
+    slope = result.slope()
+    assert check(result, "scarcity")["warning"]
+    assert np.isfinite(slope.upper) == bounded
+    assert slope.upper - slope.estimate > 2.7 * slope.se
+
+
+def test_many_covariates_for_the_rows_stretch_the_interval():
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(300, 87))).add_prefix("c")
+    base = base_table(300)
+    rows = frame.assign(z=base.x, a=3 * base.x + base.u, y=base.y)
+    slope = nmmr.fit(rows, **INSTRUMENT, covariates=list(frame), method="two_sls").slope()
+    assert slope.upper - slope.estimate == pytest.approx(1.959964 * slope.se / (1.05 - 89 / 300) ** 0.5)
+
+
 def test_the_interval_has_no_cliff_as_the_instrument_weakens():
     (u, z, e), found = np.random.default_rng(0).standard_normal((3, 1000)), []
     for strength in np.linspace(0.025, 0.16, 40):
@@ -100,6 +144,7 @@ def test_one_binary_instrument_gives_one_slope_and_no_bends():
     assert slope.estimate == pytest.approx(0.2213902, abs=0.03)
     assert 1 <= curve.treatment.min() < curve.treatment.max() <= 18
     assert result.findings.contrasts == [(16, 12)]
+    assert re.search(r"values \d+ to \d+\. ", check(result, "overlap")["text"])
 
 
 def test_a_graded_instrument_may_bend_the_curve():
@@ -118,6 +163,7 @@ def test_many_instruments_are_named_and_allowed_for():
     slopes = [result.slope() for result in results]
     pull = np.mean([slope.estimate for slope in slopes]) - 2
     assert all(check(result, "many instruments") for result in results)
+    assert sum(check(result, "hansen")["warning"] for result in results) <= 3
     assert np.mean([slope.bias_allowance for slope in slopes]) == pytest.approx(pull, abs=0.1)
     assert sum(slope.lower < 2 < slope.upper for slope in slopes) >= 18
 

@@ -84,5 +84,4 @@ def test_catheterization_from_the_file_as_it_is(outside, cli):
 
     status, out, _ = cli("fit", path, *options.split(), "--covariates", *covariates)
     effect = json.loads(out)["effects"][0]
-    assert effect["estimate"] == pytest.approx(-1.8, abs=0.4)
-    assert effect["se"] > 0.35
+    assert effect["lower"] < -1.66 < effect["upper"] < 0  # the published doubly robust estimate

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
 from nmmr.data.scaling import NormalScores, bulk_spread
+from nmmr.inference.covariate_terms import TermSearch
 from nmmr.kernels.blocks import Block, LinearBlock
 from nmmr.kernels.gaussian import nystrom, outer
 from nmmr.kernels.relevance import PILOT_ROWS, broad_shapes
@@ -39,6 +40,8 @@ class Product(Block):
 class Basis:
     """Blocks of features beyond the linear ones. With none, the correction is two-stage least squares."""
 
+    free: list[Block] = field(default_factory=list)
+    """Functions of the covariates that are removed as fully as the covariates themselves."""
     exogenous: list[Block] = field(default_factory=list)
     endogenous: list[Block] = field(default_factory=list)
     instrumental: list[Features] = field(default_factory=list)
@@ -48,7 +51,7 @@ class Basis:
     @property
     def blocks(self) -> list[Block]:
         """Those that are functions of h's arguments."""
-        return [LinearBlock(), *self.exogenous, *self.endogenous]
+        return [LinearBlock(), *self.free, *self.exogenous, *self.endogenous]
 
 
 def z_for_endogenous(rows: Sample) -> Sample:
@@ -85,6 +88,7 @@ def each_bent(columns: Tensor) -> Tensor:
 @settings
 class Dictionary:
     screening: Screening
+    terms: TermSearch
     widths: list[PositiveFloat]
     ranks: list[PositiveInt]
     """The Gaussian kernels on the treatment, from the widest. The first two also serve the other roles."""
@@ -95,25 +99,30 @@ class Dictionary:
     def basis(self, sample: Sample) -> Basis:
         sample = sample.shuffled()
         screen, pilot = self.screening.run(sample), sample[:PILOT_ROWS]
-        tame = tamed(pilot.covariates[:, screen.relevant])
-        covariates = lambda rows: tame(rows.covariates[:, screen.relevant])
-        alone: list[Block] = []
-        if screen.relevant:
-            maps = [pairs, each_bent, *self.kernels(covariates(pilot), screen.weights)]
-            alone = [Product(one, lambda rows, f=f: f(covariates(rows))) for f in maps]  # type: ignore[misc]
+        tame, dependence = tamed(pilot.covariates), float(screen.dependence.max())
+        terms = self.terms.run(pilot, tame(pilot.covariates), dependence)
+        relevant = list(dict.fromkeys([*screen.relevant, *(column for term in terms for column in term.columns)]))
+        covariates = lambda rows: tame(rows.covariates)[:, relevant[: self.screening.most_covariates]]
+
+        def found(rows: Sample) -> Tensor:
+            columns = tame(rows.covariates)
+            return torch.stack([term(columns) for term in terms], 1)
+
+        maps = [pairs, each_bent, *self.kernels(covariates(pilot))] if relevant else []
+        alone: list[Block] = [Product(one, lambda rows, f=f: f(covariates(rows))) for f in maps]  # type: ignore[misc]
         moved = self.of_proxies if sample.proximal else self.of_treatment
         return Basis(
+            [Product(one, found)] if terms else [],
             alone + (self.of_treatment(pilot, covariates) if sample.proximal else []),
             moved(pilot, covariates),
             [lambda rows, f=f: f(z_for_endogenous(rows)) for f in moved(z_for_endogenous(pilot), covariates)],  # type: ignore[misc]
-            float(screen.dependence.max()),
+            dependence,
         )
 
-    def kernels(self, columns: Tensor, weights: Tensor | float = 1.0, count: int = 2) -> list[Map]:
-        size = float((columns * weights).var(0).sum().sqrt().clamp(min=1e-6))
+    def kernels(self, columns: Tensor, count: int = 2) -> list[Map]:
+        size = float(columns.var(0).sum().sqrt().clamp(min=1e-6))
         ranks = self.ranks if columns.shape[1] == 1 else [self.joint_rank] * len(self.ranks)
-        found = [nystrom(columns * weights, rank, size * width) for rank, width in zip(ranks, self.widths, strict=True)]
-        return [lambda values, f=f: f(values * weights) for f in found[:count]]  # type: ignore[misc]
+        return [nystrom(columns, rank, size * width) for rank, width in zip(ranks[:count], self.widths, strict=False)]
 
     def treatment_maps(self, pilot: Sample) -> tuple[Map, list[Map]]:
         """The treatment's leading columns, and smooth functions of it. Indicators have no smooth functions."""

@@ -12,8 +12,8 @@ from nmmr.inference.correction import Correction
 from nmmr.inference.first_stage import FirstStage
 from nmmr.inference.fitted import Fitted
 from nmmr.inference.span import Span
-from nmmr.inference.uncertainty import Uncertainty
-from nmmr.inference.variance import left_out
+from nmmr.inference.uncertainty import UNIDENTIFIED, Uncertainty
+from nmmr.inference.variance import carriers, critical_value, left_out
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,14 @@ class Corrected:
         residual, x, exact, z = span.values(self.residual, span.unit_x, correction.exact, correction.instruments)
         return left_out(residual, torch.cat([x, exact], 1), torch.cat([x, z], 1), span.sample.clusters)
 
+    @cached_property
+    def carriers(self) -> float:
+        """The effective number of rows or clusters whose instruments, or with proxies treatments, give the effect."""
+        sample = self.span.sample
+        if sample.proximal:
+            return carriers(sample, sample.treatment - sample.treatment.mean(0))
+        return carriers(sample, *self.span.values(self.correction.instruments))
+
     def scores(self, weights: Tensor) -> Iterator[Tensor]:
         """Each row's weights times its residual, a chunk of rows at a time."""
         chunks = zip(self.span.each_chunk(weights), self.span.split(self.errors), strict=True)
@@ -83,5 +91,9 @@ class Corrected:
         terms = zip(self.scores(weights), self.averaging(), span.split(leaning), strict=True)
         joint = sample.covariance_of_sum(torch.cat([score + mean, lean], 1) for score, mean, lean in terms)
         allowance = self.allowance(self.functionals - span.inner(weights, span.identity))
+        critical = critical_value(sample, self.carriers, span.x.shape[1] + span.d.shape[1])
         clusters = None if sample.clusters is None else sample.units
-        return Uncertainty(joint[:-1, :-1].tolist(), allowance.tolist(), weakness, joint[-1, :-1].tolist(), clusters)
+        weakness = UNIDENTIFIED if self.carriers == 1 else weakness
+        return Uncertainty(
+            joint[:-1, :-1].tolist(), allowance.tolist(), weakness, joint[-1, :-1].tolist(), critical, clusters
+        )

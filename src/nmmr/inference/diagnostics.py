@@ -11,12 +11,13 @@ from nmmr.inference.curve import Curve, Effect, Value
 from nmmr.inference.first_stage import FirstStage
 from nmmr.inference.moment_check import Test
 from nmmr.inference.overlap import stretches
+from nmmr.inference.recipe import MANY_SPARE
 from nmmr.inference.strength import STRONG
 
 ORDINALS = ("first", "second", "third", "fourth", "fifth")
 FEW = 10
-MANY_SPARE, NOTABLE_PULL = 3, 0.25
-"""From this many spare instruments, a pull of this many standard errors toward regression is named."""
+NOTABLE_PULL = 0.25
+"""A pull toward regression of this many standard errors is named."""
 SHAPE_LEVEL, HANSEN_LEVEL, GAP_LEVEL = 0.01, 0.05, 0.01
 BORDER = 3.0
 """A p-value within this factor of its level may cross it with a flexible method's seed."""
@@ -88,12 +89,16 @@ def describe_strength(stage: FirstStage, *, bounded: bool) -> list[Diagnostic]:
     return findings
 
 
+def shown(value: Value) -> str:
+    return repr(value) if isinstance(value, str) else f"{value:.7g}"
+
+
 def describe_overlap(curve: Curve, asked: list[Value], outside: float) -> Diagnostic:
     if all(curve.supported):
         text = "The data support every arm: each holds rows like the whole table's."
         return Diagnostic("overlap", False, text, outside)
     if curve.discrete:
-        where = ", ".join(repr(value) for value, ok in zip(curve.values, curve.supported, strict=True) if ok)
+        where = ", ".join(shown(value) for value, ok in zip(curve.values, curve.supported, strict=True) if ok)
     else:
         runs = [
             f"{curve.values[first]:.10g} to {curve.values[last]:.10g}" for first, last in stretches(curve.supported)
@@ -105,10 +110,10 @@ def describe_overlap(curve: Curve, asked: list[Value], outside: float) -> Diagno
         else "The data support no point of the curve."
     )
     if unsupported := [value for value in dict.fromkeys(asked) if not curve.is_supported(value)]:
-        shown = ", ".join(repr(value) if isinstance(value, str) else f"{value:.7g}" for value in unsupported)
+        poor = ", ".join(map(shown, unsupported))
         rare = f" About {outside:.0%} of the rows hardly ever get one arm." * (curve.discrete and outside >= 0.05)
         advice = (
-            f"Overlap is poor at {shown}: rows there are few or unlike the rest, so the effect rests on extrapolation."
+            f"Overlap is poor at {poor}: rows there are few or unlike the rest, so the effect rests on extrapolation."
             f"{rare} Compare supported values, or restrict the table to comparable rows."
         )
         return Diagnostic("overlap", True, f"{text} {advice}", outside)
@@ -122,7 +127,7 @@ def describe_shape(test: Test | None, *, flexible: bool) -> Diagnostic:
     if test.p_value < SHAPE_LEVEL:
         advice = "Check" if flexible else "Try a flexible method, such as nmmr_v; if that fails too, check"
         text = (
-            f"The moment condition fails (p = {test.p_value:.1g}): the fit misses structure, or an assumption is "
+            f"The moment condition fails (p = {test.p_value:.2g}): the fit misses structure, or an assumption is "
             f"false. {advice} the role of each column."
         )
     return verdict("moments", test.statistic, test.p_value, SHAPE_LEVEL, text, seeded=flexible)
@@ -136,7 +141,7 @@ def describe_hansen(test: Test | None, *, proximal: bool, flexible: bool) -> Dia
     text = f"The {kind} agree with each other ({numbers}, p = {test.p_value:.2f})."
     if test.p_value < HANSEN_LEVEL:
         text = (
-            f"The {kind} disagree ({numbers}, p = {test.p_value:.1g}), which rejects the overidentifying restrictions: "
+            f"The {kind} disagree ({numbers}, p = {test.p_value:.2g}), which rejects the overidentifying restrictions: "
             "one of them is invalid, or each reveals a different group's effect. Fit with each alone, and compare."
         )
     return verdict("hansen", test.statistic, test.p_value, HANSEN_LEVEL, text, seeded=flexible)
@@ -192,18 +197,22 @@ def describe_gap(curve: Curve, line: Curve | None, contrasts: list[tuple[Value, 
     return verdict("gap", distance(ours, theirs), p_value, GAP_LEVEL, text, seeded=True)
 
 
-def describe_scarcity(sample: Sample, *, discrete: bool) -> list[Diagnostic]:
+def describe_scarcity(sample: Sample, carriers: float, *, discrete: bool) -> list[Diagnostic]:
     """Even a small-sample interval needs some clusters in each arm, and some rows with each outcome."""
     parts = [sample[rows] for rows in arm_rows(sample)] if discrete else [sample]
     where, shortages = " in one arm" if discrete else "", []
-    if sample.clusters is not None and (fewest := min(part.units for part in parts)) < min(FEW, sample.units / 4 + 1):
-        shortages.append((fewest, "clusters"))
+    unit, enough = "rows" if sample.clusters is None else "clusters", min(FEW, sample.units / 4 + 1)
+    if sample.clusters is not None and (fewest := min(part.units for part in parts)) < enough:
+        shortages.append((fewest, f"clusters{where}"))
+    elif carriers < min(FEW / 2, enough):
+        varied = "treatment varies" if sample.proximal else "instruments vary"
+        shortages.append((round(carriers), f"or so {unit} in which the {varied}"))
     ends = sample.outcome.min(), sample.outcome.max()
     if ((sample.outcome == ends[0]) | (sample.outcome == ends[1])).all():
         events = min(int((part.outcome == end).sum()) for part in parts for end in ends)
-        shortages += [(events, "rows with the rarer outcome")] * (events < FEW)
+        shortages += [(events, f"rows with the rarer outcome{where}")] * (events < FEW)
     advice = "intervals are likely too narrow. Read them as a lower bound on the uncertainty."
-    return [Diagnostic("scarcity", True, f"With only {few} {what}{where}, {advice}", few) for few, what in shortages]
+    return [Diagnostic("scarcity", True, f"With only {few} {what}, {advice}", few) for few, what in shortages]
 
 
 def arm_rows(sample: Sample) -> list[Tensor]:

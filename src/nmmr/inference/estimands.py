@@ -10,8 +10,8 @@ from nmmr.data.scaling import bulk_spread
 from nmmr.kernels.blocks import Block
 from nmmr.methods.base import Bridge
 
-STEP = 0.05
-"""Half of the step over which a slope is taken, in units of the treatment's spread."""
+STEP = 0.25
+"""Half of the step over which a slope is taken, in standard deviations; at most the spread of a heavy tail's bulk."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Slope:
 
     @classmethod
     def of(cls, treatment: Tensor) -> "Slope":
-        return cls(treatment.unique(), STEP * float(bulk_spread(treatment)))
+        return cls(treatment.unique(), min(STEP * float(treatment.std()), float(bulk_spread(treatment))))
 
     def around(self, treatment: Tensor) -> tuple[Tensor, Tensor]:
         above = torch.searchsorted(self.observed, treatment + self.step).clamp(max=len(self.observed) - 1)

@@ -24,8 +24,9 @@ WINDOW = 0.2
 Under heavy tails, twice the spread of the bulk takes the standard deviation's place.
 """
 FEWEST_NEIGHBOURS = 10
-LEAST_SHARE = 0.75
-"""The share of all rows that the neighbours' range must span, in each column."""
+LEAST_SHARE, LEAST_BETWEEN = 0.75, 0.5
+"""The share of all rows that the neighbours' range must span in each column; less will do between supported values."""
+MOST_LEVELS = 50
 LEAST_CHANCE, MOST_EXCLUDED = 0.02, 0.2
 """An arm is unsupported if more than the second share of rows get it with less than the first chance."""
 ISLAND = 0.05
@@ -58,13 +59,19 @@ class Support:
             WINDOW * min(1.0, 2 * float(bulk_spread(sample.treatment))), 0.51 * float(distinct.diff().median())
         )
         columns = torch.cat([others(sample), index], 1)
-        alike = [
-            like_all(columns, (sample.treatment[:, 0] - at).abs() <= window) for at in scaler.treatment(grid[:, None])
-        ]
-        gap = 2 * window * float(raw.treatment.std())
-        marks = tidy(np.array(values), np.array(alike) & inside.numpy(), raw.treatment[:, 0].numpy(), gap)
+        near = lambda value: (sample.treatment[:, 0] - value).abs() <= window
+        spanned = (
+            np.array([like_all(columns, near(value)) for value in scaler.treatment(grid[:, None])]) * inside.numpy()
+        )
+        marks = tidy(np.array(values), spanned, raw.treatment[:, 0].numpy(), 2 * window * float(raw.treatment.std()))
         covered = np.interp(raw.treatment[:, 0].numpy(), values, marks) >= 0.5
         return cls(values, marks.tolist(), (float(grid[inside][0]), float(grid[inside][-1])), float(1 - covered.mean()))
+
+
+def levels(treatment: Any) -> Any:
+    """The values of a treatment that takes few, each many times; none otherwise."""
+    values = np.unique(treatment)
+    return values if len(values) <= min(MOST_LEVELS, len(treatment) / 5) else values[:0]
 
 
 def treatment_grid(treatment: Tensor) -> list[float]:
@@ -73,6 +80,7 @@ def treatment_grid(treatment: Tensor) -> list[float]:
     low, high = values.min(), values.max()
     inner = np.quantile(values[:: len(values) // MOST_ROWS + 1], np.linspace(0.005, 0.995, 80))
     outer = np.linspace(low - (high - low) / 5, high + (high - low) / 5, 85)
+    outer = np.append(outer, levels(values))
     spread = (inner[60] - inner[19]) or (high - low)
     return np.unique(np.concatenate([inner, outer]).round(2 - math.floor(math.log10(spread)))).tolist()
 
@@ -95,14 +103,14 @@ def best_guess(columns: Tensor, targets: Tensor) -> Tensor:
     return (design @ (reach.T @ targets) - leverage * targets) / (1 - leverage).clamp(min=0.01)
 
 
-def like_all(columns: Tensor, near: Tensor) -> bool:
-    """Whether the `near` rows are enough, and span most of everyone in each column."""
+def like_all(columns: Tensor, near: Tensor) -> float:
+    """The least share of everyone that the `near` rows span in a column; zero if they are too few."""
     rows = near.nonzero()[:, 0]
     if len(rows) < FEWEST_NEIGHBOURS or not columns.shape[1]:
-        return len(rows) >= FEWEST_NEIGHBOURS
+        return float(len(rows) >= FEWEST_NEIGHBOURS)
     everyone, neighbours = columns[:: len(columns) // 2000 + 1], columns[rows[:: len(rows) // 2000 + 1]]
     bottom, top = (neighbours.topk(1 + len(neighbours) // 200, 0, side).values[-1] for side in (False, True))
-    return bool(((everyone >= bottom - 1e-9) & (everyone <= top + 1e-9)).double().mean(0).min() >= LEAST_SHARE)
+    return float(((everyone >= bottom - 1e-9) & (everyone <= top + 1e-9)).double().mean(0).min())
 
 
 def of_arms(sample: Sample, codes: Tensor) -> tuple[list[bool], None, float]:
@@ -110,7 +118,7 @@ def of_arms(sample: Sample, codes: Tensor) -> tuple[list[bool], None, float]:
     columns = torch.cat([others(sample), sample.instruments[:, : None if sample.proximal else 0]], 1)
     guesses = best_guess(columns, members.double())
     shares = [excluded(guesses[:, arm], inside) if guesses.shape[1] else 0.0 for arm, inside in enumerate(members.T)]
-    alike = [like_all(others(sample), inside) for inside in members.T]
+    alike = [like_all(others(sample), inside) >= LEAST_SHARE for inside in members.T]
     return [ok and share <= MOST_EXCLUDED for ok, share in zip(alike, shares, strict=True)], None, max(shares)
 
 
@@ -127,13 +135,19 @@ def stretches(marks: Any) -> list[tuple[int, int]]:
     return [(run[0], run[-1]) for run in runs]
 
 
-def tidy(values: Any, marks: Any, treatment: Any, gap: float) -> Any:
-    """Drop the islands that chance leaves in thin tails, and close the gaps that are narrower than `gap`."""
-    marks, runs = marks.copy(), stretches(marks)
+def tidy(values: Any, spanned: Any, treatment: Any, gap: float) -> Any:
+    """Mark the supported values, without the islands that chance leaves in thin tails, or false gaps."""
+    runs, marks = stretches(spanned >= LEAST_SHARE), np.zeros(len(values), bool)
     shares = [np.mean((treatment >= values[first]) & (treatment <= values[last])) for first, last in runs]
     kept = [run for run, share in zip(runs, shares, strict=True) if share >= min(ISLAND, max(shares))]
-    marks[:] = False
     for (first, last), (following, _) in zip(kept, [*kept[1:], *kept[-1:]], strict=True):
-        bridged = following > last and values[following] - values[last] <= gap
+        hole = spanned[last:following]
+        bridged = len(hole) and (values[following] - values[last] <= gap or hole.min() >= LEAST_BETWEEN)
         marks[first : (following if bridged else last) + 1] = True
+    if len(observed := levels(treatment)):
+        places = np.abs(values[:, None] - observed).argmin(0)
+        for first, last in stretches(marks):
+            within = places[(places >= first) & (places <= last)]
+            marks[first : last + 1] = False
+            marks[within.min(initial=last + 1) : within.max(initial=0) + 1] = True
     return marks

@@ -19,6 +19,8 @@ from nmmr.inference.uncertainty import Uncertainty, caution
 from nmmr.methods.base import Bridge
 from nmmr.settings import settings
 
+MANY_SPARE = 3
+
 
 @dataclass(frozen=True)
 class Estimates:
@@ -67,7 +69,9 @@ class Inference:
             return plain
         other = solved(stage.jackknifed)
         uncertainty = replace(plain.uncertainty, weakness=other.uncertainty.weakness, lean=other.uncertainty.lean)
-        return replace(plain, uncertainty=uncertainty.allowing(share * (other.values - plain.values).cpu().numpy()))
+        uncertainty = uncertainty.allowing(share * (other.values - plain.values).cpu().numpy())
+        # With many instruments, the pull would also trip the tests.
+        return Estimates(plain.values, uncertainty, other.source if spare >= MANY_SPARE else plain.source)
 
     def flexible(
         self, sample: Sample, fit: Callable[[Sample], Bridge], estimands: Sequence[Estimand], *, straight: bool

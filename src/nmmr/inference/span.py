@@ -46,14 +46,15 @@ class Span:
         self.identity = torch.eye(sum(sizes)).to(fitted)
         units = list(self.identity.split(sizes, 1))
         take = lambda count: [units.pop(0) for _ in range(count)]
-        linear, self.exogenous, self.endogenous = units.pop(0), take(len(basis.exogenous)), take(len(basis.endogenous))
+        linear = torch.cat(take(1 + len(basis.free)), 1)
+        self.exogenous, self.endogenous = take(len(basis.exogenous)), take(len(basis.endogenous))
         self.z, self.instrumental = units.pop(0), take(len(basis.instrumental))
         self.probes, self.outcome, self.h = units
         self.block_sizes = sizes[: len(self.blocks)]
         start = 1 + sample.treatment.shape[1] * sample.proximal
         stop = start + sample.endogenous.shape[1]
         self.x, self.d = torch.cat([linear[:, :start], linear[:, stop:]], 1), linear[:, start:stop]
-        """The linear columns that are exogenous, and those that are endogenous."""
+        """The exogenous columns that are fitted freely, and the endogenous linear ones."""
 
         self.kept: list[Tensor] = []
         self.by_fold = fitted.new_zeros(folds, sum(sizes), sum(sizes))

@@ -7,13 +7,15 @@ from scipy.stats import f as f_distribution
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.inference.basis import tamed
+from nmmr.inference.basis import Map, tamed
+from nmmr.inference.covariate_terms import BENDS
 from nmmr.inference.variance import first_stage_scores
 from nmmr.kernels.gaussian import inverse_root
 
 STRONG = 10.0
 """The usual rule of thumb for a first-stage F."""
 MOST_BENT = 4
+EVEN_AND_ODD: list[Map] = [torch.square, lambda x: (2 * x).tanh()]
 
 
 @dataclass(frozen=True)
@@ -61,15 +63,15 @@ def traces_a_curve(sample: Sample, level: float) -> bool:
     known = known @ inverse_root(known.T @ known, 1e-13)
     beyond = lambda columns: columns - known @ (known.T @ columns)
 
-    def bends(columns: Tensor) -> Tensor:
+    def bends(columns: Tensor, shapes: list[Map]) -> Tensor:
         columns = (columns - columns.mean(0)) / columns.std(0).clamp(min=1e-12)
         columns = tamed(columns[:: len(columns) // 20_000 + 1])(columns)
-        return torch.cat([columns.square(), (2 * columns).tanh()], 1)
+        return torch.cat([shape(columns) for shape in shapes], 1)
 
     # The index is a function of the instruments alone, so one yes-or-no instrument gives it no bends.
-    features = torch.cat([sample.instruments, bends(sample.instruments[:, :MOST_BENT])], 1)
+    features = torch.cat([sample.instruments, bends(sample.instruments[:, :MOST_BENT], BENDS)], 1)
     rest = beyond(features)
     index = features @ (torch.linalg.pinv(rest.T @ rest, hermitian=True, rtol=1e-10) @ (rest.T @ sample.treatment))
-    moved = beyond(torch.cat([sample.treatment, bends(sample.treatment)], 1))
-    moving = beyond(torch.cat([sample.instruments, index, bends(index)], 1))
+    moved = beyond(torch.cat([sample.treatment, bends(sample.treatment, EVEN_AND_ODD)], 1))
+    moving = beyond(torch.cat([sample.instruments, index, bends(index, EVEN_AND_ODD)], 1))
     return Strength.of(sample, moved, moving).detected(level) > 1

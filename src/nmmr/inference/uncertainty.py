@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 NORMAL_95 = float(ndtri(0.975))
 WEAK, AMPLE = 10.0, 40.0
@@ -27,11 +27,9 @@ class Uncertainty:
     """The variance of the weakest first stage's relative error: one over its F."""
     lean: list[float]
     """The covariance of each estimate with that error."""
+    critical: float
+    """What a standard error is multiplied by."""
     clusters: int | None
-
-    @property
-    def critical(self) -> float:
-        return NORMAL_95 if self.clusters is None else float(stdtrit(self.clusters - 1, 0.975))
 
     @property
     def bounded(self) -> bool:

@@ -1,0 +1,121 @@
+"""Nonlinear terms of the covariates that clearly predict another column, chosen one at a time.
+
+A term that both Z and the treatment follow would pass for instrument strength, so it is removed like a covariate.
+Choosing by every column, not by the outcome alone, is the double selection of Belloni, Chernozhukov and Hansen.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+
+import torch
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from nmmr.data.sample import Sample, with_constant
+from nmmr.kernels.gaussian import inverse_root
+from nmmr.settings import settings
+
+BENDS: list[Callable[[Tensor], Tensor]] = [
+    torch.square,
+    torch.abs,
+    lambda x: (2 * x).tanh(),
+    lambda x: (-x.square()).exp(),
+    lambda x: x * (-x.square() / 2).exp(),
+]
+LEADING = 4
+"""The columns of each role that terms are chosen for."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """A function of the product of some covariates."""
+
+    columns: tuple[int, ...]
+    shape: Callable[[Tensor], Tensor] = torch.clone
+
+    def __call__(self, covariates: Tensor) -> Tensor:
+        return self.shape(covariates[:, self.columns].prod(1))
+
+
+class Regression:
+    """An orthonormal basis that grows a column at a time, and what it leaves of the targets."""
+
+    def __init__(self, columns: Tensor, targets: Tensor) -> None:
+        self.basis = columns @ inverse_root(columns.T @ columns, 1e-10)
+        self.left = self.beyond(targets)
+
+    def beyond(self, columns: Tensor) -> Tensor:
+        return columns - self.basis @ (self.basis.T @ columns)
+
+    def add(self, column: Tensor) -> Tensor:
+        rest = self.beyond(column[:, None])
+        unit = rest / rest.norm()
+        self.basis, self.left = torch.cat([self.basis, unit], 1), self.left - unit @ (unit.T @ self.left)
+        return unit
+
+    def wald(self, cross: Tensor, energy: Tensor) -> Tensor:
+        """For the target that it predicts best, from a candidate's products with the residuals and with itself."""
+        noise = self.left.square().sum(0).clamp(min=1e-6) / (len(self.left) - self.basis.shape[1])
+        return ((cross.square() / noise).amax(-1) / energy).where(energy > 1e-3, 0)
+
+
+@settings
+class TermSearch:
+    least_wald: PositiveFloat
+    most_terms: NonNegativeInt
+    """And at most a tenth of the rows."""
+    candidates: PositiveInt
+    """The terms that a first look keeps."""
+    most_tripled: NonNegativeInt
+    """The covariates among which products of three are tried."""
+
+    def run(self, rows: Sample, covariates: Tensor, dependence: float) -> list[Term]:
+        """`covariates` are those of `rows`, with any heavy tail tamed."""
+        if not covariates.shape[1]:
+            return []
+        roles = (rows.outcome[:, None], rows.treatment, rows.proxies, rows.instruments)
+        fit = Regression(with_constant(rows.covariates), torch.cat([role[:, :LEADING] for role in roles], 1))
+        least, room = self.least_wald * dependence, min(self.most_terms, len(rows) // 10)
+        chosen: list[Term] = []
+
+        pool = self.shortlist(fit, covariates)
+        values = fit.beyond(torch.stack([term(covariates) for term in pool], 1))
+        while len(chosen) < room:
+            wald, best = fit.wald(values.T @ fit.left, values.square().sum(0)).max(0)
+            if wald < least:
+                break
+            unit = fit.add(values[:, best])
+            values -= unit @ (unit.T @ values)
+            chosen.append(pool[best])
+
+        # A jump shows first as a bend, and no sum of bends removes it.
+        for column in dict.fromkeys(term.columns for term in chosen if len(term.columns) == 1):
+            while len(chosen) < room and (found := best_step(fit, covariates[:, column[0]]))[0] >= least:
+                chosen.append(Term(column, found[1]))
+                fit.add(chosen[-1](covariates))
+        return chosen
+
+    def shortlist(self, fit: Regression, covariates: Tensor) -> list[Term]:
+        """The bends and products that look best alone. The plain values of a tamed column count as a bend."""
+        count, squares = covariates.shape[1], covariates.square()
+        terms = [Term((column,), shape) for shape in [torch.clone, *BENDS] for column in range(count)]
+        terms += map(Term, combinations(range(min(count, self.most_tripled)), 3))
+        parts = [
+            fit.beyond(torch.stack([t(covariates) for t in terms[i : i + 256]], 1)) for i in range(0, len(terms), 256)
+        ]
+        scores = [fit.wald(part.T @ fit.left, part.square().sum(0)) for part in parts]
+
+        cross = torch.stack([(covariates.T * left) @ covariates for left in fit.left.T], 2)
+        products = fit.wald(cross, squares.T @ squares).triu(1).flatten().topk(min(self.candidates, count**2))
+        terms += [Term(divmod(index, count)) for index in products.indices.tolist()]
+        order = torch.cat([*scores, products.values]).argsort(descending=True, stable=True)
+        return [terms[index] for index in order[: self.candidates].tolist()]
+
+
+def best_step(fit: Regression, column: Tensor) -> tuple[float, Callable[[Tensor], Tensor]]:
+    values, order = column.sort()
+    energy = torch.arange(1, len(order) + 1).to(column) - fit.basis[order].cumsum(0).square().sum(1)
+    wald, place = (fit.wald(fit.left[order].cumsum(0), energy)[:-1] * (values.diff() > 0)).max(0)
+    cut = values[place : place + 2].mean()
+    return float(wald), lambda new: (new > cut).to(new)
