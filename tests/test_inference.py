@@ -211,6 +211,55 @@ def test_held_out_first_stages_equal_a_loop_over_folds():
     assert found == pytest.approx(expected - expected.mean(), abs=1e-6)
 
 
+def test_smooth_features_are_predicted_from_the_other_folds():
+    stage = corrected(standardised("kink", 500), lambda rows: rows.treatment[:, 0]).stage
+    span = stage.span
+    given = [*span.exogenous, span.z, *span.instrumental]
+    moved, features = span.beyond(span.endogenous[0]), span.beyond(span.join(*given))
+    penalty = INFERENCE.first_stage.penalty(span, moved, features, given)
+    target, design, known, found = span.values(moved, features, span.unit_x, INFERENCE.predict(stage, moved))
+    expected = torch.zeros_like(target)
+    for held in (span.folds == fold for fold in range(5)):
+        gram = design[~held].T @ design[~held] + penalty.diag()
+        expected[held] = design[held] @ torch.linalg.solve(gram, design[~held].T @ target[~held])
+    assert torch.allclose(found, expected - known @ known.T @ expected, atol=1e-6)
+
+
+def test_an_error_along_a_weak_direction_of_the_proxies_mostly_cancels():
+    u, z, w = np.random.default_rng(0).standard_normal((3, 2000, 2))
+    a, e = np.random.default_rng(1).standard_normal((2, 2000)) + u.sum(1)
+    sample = Sample.of(a + e, a, z + u * [1, 0.11], w + u)
+    found, wrong = (corrected(sample, lambda rows, size=size: size * rows.proxies[:, 1]) for size in (0, 1))
+    assert 3 < found.stage.strength.f[1] < 10
+    assert abs(found.estimate[-1] - wrong.estimate[-1]) < 0.07
+
+
+def test_a_proxy_that_only_follows_the_treatments_bend_is_weak_for_a_flexible_method(base):
+    frame = base.assign(z=base.a**2 + base.x, w=base.w + base.u**2)
+    f = lambda method: check(nmmr.fit(frame, **PROXIES, method=method), "strength")["statistic"]
+    assert f(Zero()) < 10 < 100 < f("two_sls")
+
+
+def test_the_first_stage_f_of_a_rare_instrument_allows_for_leverage_and_few_rows(base):
+    z = (np.arange(2000) < 8) - 8 / 2000
+    a = (base.u + 4 * z).to_numpy()
+    slope = z @ a / (z @ z)
+    squares = (z * (a - a.mean() - slope * z) / (1 - z**2 / (z @ z))) ** 2
+    freedom = 2 * (squares.sum() ** 2 / (squares**2).sum() - 1)
+    expected = (z @ a) ** 2 / squares.sum() * (1.959964 / t.ppf(0.975, 1 / (1 / freedom - 1 / 50))) ** 2
+    result = nmmr.fit(base.assign(a=a, z=z), **INSTRUMENT, method="two_sls")
+    assert check(result, "strength")["statistic"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_moment_test_allows_for_bends_that_a_straight_line_leaves(base):
+    z = base.z - base.u > 0
+    a = 2 * z + base.x + base.u / 2
+    frame = base.assign(z=z, a=a, y=a**2 + base.u)
+    result = nmmr.fit(frame, **INSTRUMENT, covariates=["x"], method=Zero())
+    assert check(result, "curve")["warning"]
+    assert not check(result, "moments")["warning"]
+
+
 def test_the_moment_test_allows_for_the_fit():
     samples = map(partial(named("dataset", "linear").sample, 2000), range(150))
     tests = [shape_test(INFERENCE.linear(Scaler.fit(rows)(rows), [Levels(GRID)]).source) for rows in samples]

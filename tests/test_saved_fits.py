@@ -61,3 +61,10 @@ def test_another_file_is_not_taken_for_a_fit(tmp_path, content, cause):
     (tmp_path / "f.json").write_text(content)
     with pytest.raises(nmmr.DataError, match=cause):
         nmmr.load(tmp_path / "f.json")
+
+
+def test_a_fit_saved_in_format_2_opens():
+    folder = ROOT / "tests/fixtures/format2"
+    found, expected = nmmr.load(folder).to_dict(), json.loads((folder / "fit-answers.json").read_text())
+    for key in ("effects", "comparisons", "curve", "checks"):
+        assert found[key] == [pytest.approx(entry) for entry in expected[key]]
