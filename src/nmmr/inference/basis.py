@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -58,6 +59,10 @@ def z_for_endogenous(rows: Sample) -> Sample:
     return rows.with_roles(proxies=("instruments",)) if rows.proximal else rows.with_roles(treatment=("instruments",))
 
 
+def after(second: Callable[[Any], Tensor], first: Callable[[Any], Any]) -> Callable[[Any], Tensor]:
+    return lambda values: second(first(values))
+
+
 def one(values: Tensor) -> Tensor:
     return with_constant(values[:, :0])
 
@@ -109,13 +114,13 @@ class Dictionary:
             return torch.stack([term(columns) for term in terms], 1)
 
         maps = [pairs, each_bent, *self.kernels(covariates(pilot))] if relevant else []
-        alone: list[Block] = [Product(one, lambda rows, f=f: f(covariates(rows))) for f in maps]  # type: ignore[misc]
+        alone: list[Block] = [Product(one, after(f, covariates)) for f in maps]
         moved = self.of_proxies if sample.proximal else self.of_treatment
         return Basis(
             [Product(one, found)] if terms else [],
             alone + (self.of_treatment(pilot, covariates) if sample.proximal else []),
             moved(pilot, covariates),
-            [lambda rows, f=f: f(z_for_endogenous(rows)) for f in moved(z_for_endogenous(pilot), covariates)],  # type: ignore[misc]
+            [after(f, z_for_endogenous) for f in moved(z_for_endogenous(pilot), covariates)],
             dependence,
         )
 
@@ -134,7 +139,7 @@ class Dictionary:
             kernels = self.kernels(leading(columns), count=len(self.widths))
         else:
             kernels = [*self.kernels(leading(columns)), each_bent]
-        return leading, [lambda values, f=f: f(leading(values)) for f in [*kernels, pairs]]  # type: ignore[misc]
+        return leading, [after(f, leading) for f in [*kernels, pairs]]
 
     def of_treatment(self, pilot: Sample, covariates: Features) -> list[Block]:
         leading, smooth = self.treatment_maps(pilot)
@@ -150,7 +155,7 @@ class Dictionary:
         proxies = lambda rows: tame(rows.proxies[:, : 2 * self.most_crossed])
         few = lambda rows: proxies(rows)[:, : self.most_crossed]
         maps = [pairs, each_bent, *self.kernels(proxies(pilot), count=1)]
-        blocks: list[Block] = [Product(one, lambda rows, f=f: f(proxies(rows))) for f in maps]  # type: ignore[misc]
+        blocks: list[Block] = [Product(one, after(f, proxies)) for f in maps]
         blocks += [Product(f, few) for f in [leading, *smooth[:2]]]
         blocks.append(Product(leading, lambda rows: pairs(few(rows))))
         if covariates(pilot[:1]).shape[1]:

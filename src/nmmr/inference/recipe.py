@@ -20,6 +20,7 @@ from nmmr.methods.base import Bridge
 from nmmr.settings import settings
 
 MANY_SPARE = 3
+"""From this many spare instruments, the pull of 2SLS toward regression is worth naming."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class Inference:
         return Estimates(corrected.estimate, corrected.uncertainty(), corrected)
 
     def correct(self, sample: Sample, fitted: Fitted, *, straight: bool) -> Corrected:
+        """Linear errors cancel exactly, except along weak directions of the outcome proxies. Smooth ones are shrunk."""
         stage = self.first_stage.fit(span := Span(sample, self.dictionary.basis(sample), fitted.rows, self.folds))
         count = max(1, stage.strength.rank) if sample.proximal else stage.jackknifed.shape[-1]
         exact, instruments = stage.endogenous[:, :count], stage.jackknifed[..., :count]
