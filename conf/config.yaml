@@ -17,6 +17,7 @@ out: outputs/default
 accelerator: auto # auto, cpu or gpu
 threads: 1 # per run; with one, every launcher gives the same numbers
 overwrite: false # true redoes finished runs
+save_model: false # true keeps each fitted h, for nmmr.load_model
 wandb:
   mode: offline # offline, online or disabled
   project: nmmr

@@ -77,3 +77,10 @@ def test_a_folder_without_results(cli):
     status, _, err = cli("report", ".")
     assert status == 2
     assert "no results" in err
+
+
+def test_a_copied_run_counts_once(cli, tmp_path):
+    cli(*QUIET, "method=ls", "n=100", "seed=0,1")
+    shutil.copytree(next((tmp_path / "o/runs").iterdir()), tmp_path / "o/runs/copy")
+    assert "counts once" in cli("report", "o")[1]
+    assert pd.read_csv(tmp_path / "o/summary.csv").ok.tolist() == [2]

@@ -11,6 +11,10 @@ import time
 import pytest
 from conftest import ROOT, base_table, records
 
+import nmmr
+from nmmr.configs import named
+from nmmr.methods.base import Bridge
+from nmmr.methods.two_sls import TwoStageLeastSquares
 from nmmr.studies.plan import plan
 
 QUIET = ["wandb.mode=disabled", "out=o"]
@@ -229,3 +233,37 @@ def test_help_and_a_typo_import_nothing_heavy():
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT).stdout == "False False\n"
     )
+
+
+def test_a_kept_model_predicts_the_runs_curve_and_a_missing_one_is_made_up(cli, tmp_path):
+    run = ["dataset=binary", "n=200", *QUIET]
+    cli(*run)
+    (folder,) = (tmp_path / "o/runs").iterdir()
+    with pytest.raises(nmmr.DataError, match="save_model=true"):
+        nmmr.load_model(folder)
+    assert "1 to do" in cli(*run, "save_model=true")[1]
+    assert "0 to do" in cli(*run, "save_model=true")[1]
+    target = named("dataset", "binary").target(100_000)
+    expected = records(tmp_path / "o")[folder.name]["curve"]["estimate"]
+    assert nmmr.load_model(folder).mean_at(target.grid, target.rows).tolist() == pytest.approx(expected)
+    cli(*run, "overwrite=true")
+    assert not (folder / "model.pt").exists()
+    assert cli(*run, "save_model=true", "inference=default")[0] == 2
+
+
+def test_a_model_that_cannot_be_kept_is_named_and_its_result_stands(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(TwoStageLeastSquares, "solve", lambda *_: Bridge(lambda rows: rows.treatment[:, 0]))
+    status, _, err = cli("method=two_sls", "n=100", "save_model=true", *QUIET)
+    assert (status, "can be saved" in err) == (1, True)
+    assert [record["status"] for record in records(tmp_path / "o").values()] == ["ok"]
+
+
+@pytest.mark.parametrize("key", ["metrics", "config", "status"])
+def test_a_damaged_record_is_named_and_redone(cli, tmp_path, key):
+    run = ["method=two_sls", "n=100", *QUIET]
+    cli(*run)
+    (path,) = tmp_path.glob("o/runs/*/result.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {key: None}))
+    status, out, _ = cli(*run)
+    assert (status, "is damaged" in out, "1 to do" in out) == (0, True, True)
+    assert json.loads(path.read_text())[key]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from nmmr.errors import DataError, FitError
 
 if TYPE_CHECKING:
-    from nmmr.api import Result, fit, load
+    from nmmr.api import Result, fit, load, load_model
 
-__all__ = ["DataError", "FitError", "Result", "fit", "load"]
+__all__ = ["DataError", "FitError", "Result", "fit", "load", "load_model"]
 __version__ = version("nmmr")
 
 

@@ -18,7 +18,8 @@ from nmmr.inference.curve import Effect, same_label
 from nmmr.inference.findings import Findings, investigate
 from nmmr.inference.format1 import migrate
 from nmmr.inference.recipe import Inference
-from nmmr.methods.base import Method, choose_device
+from nmmr.methods.base import Bridge, Method, choose_device
+from nmmr.records import MODEL
 from nmmr.reports.fit_json import as_json
 from nmmr.reports.fit_text import summary
 from nmmr.storage import write_atomically
@@ -110,6 +111,14 @@ def load(path: str | Path) -> Result:
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise DataError(f"{path} is not a saved fit, or is damaged.") from error
     raise DataError(f"{path} has format {content['format']}, which needs a newer nmmr.")
+
+
+def load_model(folder: str | Path) -> Bridge:
+    """The fitted h of a run that had `save_model=true`, on the CPU. Opening it runs no stored code."""
+    path = Path(folder) / MODEL
+    if not path.exists():
+        raise DataError(f"{folder} holds no model. Give a folder under OUT/runs, from a sweep with save_model=true.")
+    return Bridge.load(path)
 
 
 def fit(

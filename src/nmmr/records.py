@@ -7,8 +7,15 @@ from typing import Any
 from nmmr.errors import DataError
 
 FORMAT = 1
+MODEL = "model.pt"
 Record = dict[str, Any]
-REQUIRED = {"status", "reason", "dataset", "method", "n", "seed", "config", "versions", "metrics", "curve"}
+REQUIRED: dict[str, Any] = {
+    **dict.fromkeys(("status", "dataset", "method"), str),
+    **dict.fromkeys(("config", "versions", "metrics", "curve"), dict),
+    "reason": str | None,
+    "n": int | None,
+    "seed": int,
+}
 
 
 def read_record(path: Path) -> Record | None:
@@ -19,7 +26,8 @@ def read_record(path: Path) -> Record | None:
         return None
     if isinstance(record, dict) and record.get("format", FORMAT) != FORMAT:
         raise DataError(f"{path} has format {record['format']}, which needs a newer nmmr.")
-    return record if isinstance(record, dict) and record.keys() >= REQUIRED else None
+    whole = isinstance(record, dict) and all(isinstance(record.get(key, ...), kind) for key, kind in REQUIRED.items())
+    return record if whole else None
 
 
 def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The report of a folder of results: summary.csv, report.html and figures/."""
 
+import json
 from pathlib import Path
 
 from nmmr.errors import DataError
@@ -14,10 +15,14 @@ from nmmr.reports.summary import CELL, label, summarise, tables
 def write_report(folder: Path) -> list[str]:
     """Return what the reader should know about the results. A sweep may still be adding to them."""
     found = {path: read_record(path) for path in sorted(folder.glob("runs/*/result.json"))}
-    records = [record for record in found.values() if record]
+    identity = lambda r: json.dumps([r["dataset"], r["method"], r["config"], r["versions"]["nmmr"]], sort_keys=True)
+    whole = sorted((record for record in found.values() if record), key=lambda record: record["status"] == "ok")
+    records = list({identity(record): record for record in whole}.values())
     if not records:
         raise DataError(f"There are no results in {folder / 'runs'}. Give the folder that a sweep had as out.")
     notes = [f"{path.relative_to(folder)} is damaged, and is left out." for path, record in found.items() if not record]
+    if copies := len(whole) - len(records):
+        notes.append(f"{copies:,} of the folders in runs repeat another's run. Each run counts once.")
     if len(versions := sorted({record["versions"]["nmmr"] for record in records})) > 1:
         notes.append(f"These results come from several versions of nmmr ({', '.join(versions)}), which are kept apart.")
 

@@ -30,6 +30,7 @@ class Options:
     accelerator: Literal["auto", "cpu", "gpu"]
     threads: PositiveInt
     overwrite: bool
+    save_model: bool
     wandb: Tracking
     pack: Packing
     config_dir: Path | None

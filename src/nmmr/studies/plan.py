@@ -142,6 +142,10 @@ def _run_config(config: DictConfig) -> dict[str, Any]:
         if not (type(value) is int and low <= value <= high) and (key, value) != ("n", None):
             raise DataError(f"{key} must be a whole number from {low} to {high:,}, not {value!r}.")
     if config.get("inference"):
+        if config.save_model:
+            raise DataError(
+                "save_model=true keeps one h, but inference fits one for each fold. Use them in separate runs."
+            )
         run["inference"] = _plain(config.inference)
     if (path := run["dataset"].get("path")) is not None:
         run["data"] = file_digest(path)

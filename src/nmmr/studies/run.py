@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nmmr.errors import DataError
+from nmmr.records import MODEL
 
 
 def digest(value: Any) -> str:
@@ -50,6 +51,10 @@ class Run:
     @property
     def result(self) -> Path:
         return self.folder / "result.json"
+
+    @property
+    def model(self) -> Path:
+        return self.folder / MODEL
 
     @property
     def logged(self) -> Path:

@@ -42,8 +42,8 @@ def prepare(run: Run) -> tuple[Benchmark, Method, int]:
     return benchmark, method, benchmark.size(run.config["n"])
 
 
-def execute(run: Run, device: torch.device) -> Record:
-    """The run's record. Whatever goes wrong in it becomes the record's reason."""
+def execute(run: Run, device: torch.device) -> tuple[Record, Bridge | None]:
+    """The run's record, and its fitted h. Whatever goes wrong in it becomes the record's reason."""
     versions = {name: version(name) for name in ("nmmr", "torch", "numpy", "pytorch-lightning")}
     record: Record = {
         "format": FORMAT,
@@ -67,16 +67,17 @@ def execute(run: Run, device: torch.device) -> Record:
         if "inference" in run.config:
             target, start = benchmark.target(method.score_draws), time.perf_counter()
             metrics, curve = score_intervals(sample, target, method, build(run.config["inference"]), seed, device)
-            return record | {"metrics": metrics | {"fit_seconds": time.perf_counter() - start}, "curve": curve}
-        return record | fit_and_score(benchmark, method, sample.to(device), seed)
+            return record | {"metrics": metrics | {"fit_seconds": time.perf_counter() - start}, "curve": curve}, None
+        scores, bridge = fit_and_score(benchmark, method, sample.to(device), seed)
+        return record | scores, bridge
     except Unsupported as reason:
-        return record | {"status": "skipped", "reason": str(reason)}
+        return record | {"status": "skipped", "reason": str(reason)}, None
     except (Exception, SystemExit) as error:
         kind = "" if isinstance(error, DataError | FitError) else f"{type(error).__name__}: "
-        return record | {"status": "failed", "reason": kind + one_line(error)}
+        return record | {"status": "failed", "reason": kind + one_line(error)}, None
 
 
-def fit_and_score(benchmark: Benchmark, method: Method, sample: Sample, seed: int) -> Record:
+def fit_and_score(benchmark: Benchmark, method: Method, sample: Sample, seed: int) -> tuple[Record, Bridge]:
     start = time.perf_counter()
     bridge = method.fit(sample, seed)
     seconds = time.perf_counter() - start
@@ -87,7 +88,7 @@ def fit_and_score(benchmark: Benchmark, method: Method, sample: Sample, seed: in
     history = [[step, loss] for step, loss in bridge.history]
     if not np.isfinite([*metrics.values(), *curve["estimate"], *(loss for _, loss in history)]).all():
         raise FitError("The fit diverged: it gives numbers that are not finite.")
-    return {"metrics": metrics | {"fit_seconds": seconds}, "curve": curve, "history": history}
+    return {"metrics": metrics | {"fit_seconds": seconds}, "curve": curve, "history": history}, bridge
 
 
 def score(

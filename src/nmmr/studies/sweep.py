@@ -54,7 +54,10 @@ def _missing(plan: Plan) -> list[Task]:
     current = version("nmmr")
     for run in plan.runs:
         stamp, record = run.stamp(), read_record(run.result)
-        if record is None or record["status"] == "failed" or options.overwrite:
+        if record is None and stamp:
+            print(f"{run.result} is damaged, so that run is done again.")
+        no_model = options.save_model and record and record["status"] == "ok" and not run.model.exists()
+        if record is None or record["status"] == "failed" or options.overwrite or no_model:
             tasks.append(Task(run, True, stamp))
             continue
         if record["versions"]["nmmr"] != current:
@@ -85,7 +88,7 @@ def _check(plan: Plan, tasks: list[Task]) -> None:
     checked: set[str] = set()
     for task in tasks:
         config = task.run.config
-        parts = {digest([config["dataset"], config["n"]]), digest(config["method"])}
+        parts = {digest([config["dataset"], config["n"]]), digest(config["method"]), digest(config.get("inference"))}
         if task.fit and not parts <= checked:
             prepare(task.run)
             checked |= parts

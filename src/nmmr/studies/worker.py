@@ -8,7 +8,7 @@ from importlib import import_module
 
 from filelock import FileLock, Timeout
 
-from nmmr.errors import one_line
+from nmmr.errors import Unsupported, one_line
 from nmmr.records import read_record
 from nmmr.storage import write_atomically
 from nmmr.studies.options import Options
@@ -55,13 +55,19 @@ def work(
         run = task.run
         if task.needs_fit:
             run.started.touch()
-            record, old = execute(run, device), read_record(run.result)
+            (record, bridge), old = execute(run, device), read_record(run.result)
             run.started.unlink()
             if record["status"] != "ok" and old and old["status"] == "ok":
                 problems[run.id] = f"{record['reason']} The earlier result is kept."
                 return
             run.logged.unlink(missing_ok=True)
+            run.model.unlink(missing_ok=True)
             write_atomically(run.result, json.dumps(record, allow_nan=False))
+            if options.save_model and bridge:
+                try:
+                    bridge.save(run.model)
+                except Unsupported as reason:
+                    problems[run.id] = f"{reason} The result is stored."
         # After one failure of W&B, this job leaves the rest for the next sweep rather than wait on each.
         if options.wandb.mode != "disabled" and "W&B" not in problems and not run.logged.exists():
             try:

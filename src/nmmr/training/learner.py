@@ -76,7 +76,12 @@ class Learner(LightningModule):
         largest = max(float(parameter.abs().max()) for parameter in self.parameters())
         if not (math.isfinite(loss) and largest < LARGEST_WEIGHT):
             raise FitError(f"Training diverged by step {step} (loss {loss:.3g}). Lower the learning rate.")
-        if self.held_out and (score := float(self.held_out())) < self.best_loss:
+        if self.held_out is None:
+            return
+        self.eval()
+        score = float(self.held_out())
+        self.train()
+        if score < self.best_loss:
             self.best_loss, self.best_weights = score, deepcopy(self.state_dict())
 
     def on_train_end(self) -> None:

@@ -1,6 +1,7 @@
 """The one training loop: a Lightning trainer over data that already sit on the device."""
 
 import logging
+import os
 import signal
 import threading
 import warnings
@@ -25,6 +26,8 @@ def train(learner: Learner | EvidenceLearner, device: torch.device) -> list[tupl
                 devices=[device.index or 0] if device.type == "cuda" else 1,
                 max_epochs=1,
                 barebones=True,
+                # Under Slurm, Lightning would resume from any checkpoint that it found in this folder.
+                default_root_dir=os.devnull,
                 plugins=[LightningEnvironment()],
             ).fit(learner, range(learner.schedule.steps))
     except SystemExit as stop:
