@@ -15,8 +15,7 @@ from nmmr.errors import FitError
 from nmmr.inference import diagnostics
 from nmmr.inference.curve import Curve, Value
 from nmmr.inference.diagnostics import Diagnostic
-from nmmr.inference.estimands import Estimand, Levels, Slope
-from nmmr.inference.fitted import Fitted
+from nmmr.inference.estimands import Estimand, Levels, Slope, evaluate
 from nmmr.inference.moment_check import hansen_test, shape_test
 from nmmr.inference.overlap import Support
 from nmmr.inference.recipe import Estimates, Inference
@@ -104,7 +103,7 @@ def analyse(
         with seeded(0):
             return inference.linear(rows, question.estimands(linear=True))
 
-    own = None if method.kind == "flexible" else Fitted.of(fit(sample), sample, estimands).values
+    own = None if method.kind == "flexible" else evaluate(estimands, fit(sample), sample)
     lines = {"naive regression": line(unconfounded(sample)), "2SLS": (found := line(sample))}
     if sample.instruments.shape[1] < sample.endogenous.shape[1]:
         del lines["2SLS"]

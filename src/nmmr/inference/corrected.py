@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from nmmr.inference.correction import Correction
+from nmmr.inference.estimands import evaluate
 from nmmr.inference.first_stage import FirstStage
 from nmmr.inference.fitted import Fitted
 from nmmr.inference.span import Span
@@ -34,8 +35,8 @@ class Corrected:
     def functionals(self) -> Tensor:
         """Each estimand's value at each column of the span that is a function of h's arguments."""
         span = self.span
-        rows = [torch.cat([e.mean(block, span.sample) for block in span.blocks], 1) for e in self.fitted.estimands]
-        return pad(torch.cat(rows), (0, len(span.total) - sum(span.block_sizes)))
+        values = [evaluate(self.fitted.estimands, block, span.sample) for block in span.blocks]
+        return pad(torch.cat(values, 1), (0, len(span.total) - sum(span.block_sizes)))
 
     @cached_property
     def residual(self) -> Tensor:

@@ -1,5 +1,6 @@
 """Linear functionals of h: means over the rows of something that h, or a block of features, gives for each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -59,3 +60,7 @@ class Slope:
 
 
 Estimand = Levels | Slope
+
+
+def evaluate(estimands: Sequence[Estimand], function: Bridge | Block, rows: Sample) -> Tensor:
+    return torch.cat([estimand.mean(function, rows) for estimand in estimands])

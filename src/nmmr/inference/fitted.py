@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from nmmr.data.sample import Sample
-from nmmr.inference.estimands import Estimand
+from nmmr.inference.estimands import Estimand, evaluate
 from nmmr.methods.base import Bridge
 
 
@@ -19,7 +19,7 @@ class Fitted:
 
     @classmethod
     def of(cls, h: Bridge, rows: Sample, estimands: Sequence[Estimand]) -> "Fitted":
-        return cls(estimands, h(rows), torch.cat([estimand.mean(h, rows) for estimand in estimands]))
+        return cls(estimands, h(rows), evaluate(estimands, h, rows))
 
     @classmethod
     def zero(cls, rows: Sample, estimands: Sequence[Estimand]) -> "Fitted":

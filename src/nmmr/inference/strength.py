@@ -33,9 +33,9 @@ class Strength:
     def of(cls, sample: Sample, endogenous: Tensor, instruments: Tensor) -> "Strength":
         """Both sets of columns have had the exogenous ones taken out."""
         white = inverse_root(endogenous.T @ endogenous, 1e-12)
-        z, d = instruments @ inverse_root(instruments.T @ instruments, 1e-10), endogenous @ white
-        left, correlations, right = torch.linalg.svd(z.T @ d)
-        z, d = z @ left, d @ right.T
+        root = inverse_root(instruments.T @ instruments, 1e-10)
+        left, correlations, right = torch.linalg.svd(root.T @ (instruments.T @ endogenous) @ white)
+        z, d = instruments @ (root @ left), endogenous @ (white @ right.T)
         f = [
             float(correlation**2 / first_stage_scores(sample, d[:, [index]], z, z[:, index:])[1])
             for index, correlation in enumerate(correlations)
