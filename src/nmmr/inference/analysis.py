@@ -22,6 +22,7 @@ from nmmr.inference.recipe import Estimates, Inference
 from nmmr.inference.strength import traces_a_curve
 from nmmr.inference.uncertainty import Uncertainty
 from nmmr.methods.base import Bridge, Method, seeded
+from nmmr.methods.two_sls import TwoStageLeastSquares, require_identified
 from nmmr.tables.table import Table
 
 ESTIMATORS = {
@@ -103,18 +104,21 @@ def analyse(
         with seeded(0):
             return inference.linear(rows, question.estimands(linear=True))
 
-    own = None if method.kind == "flexible" else evaluate(estimands, fit(sample), sample)
+    # The comparison row is already the whole answer of the built-in 2SLS.
+    if built_in := type(method) is TwoStageLeastSquares:
+        require_identified(sample)
+    own = None if built_in or method.kind == "flexible" else evaluate(estimands, fit(sample), sample)
     lines = {"naive regression": line(unconfounded(sample)), "2SLS": (found := line(sample))}
     if sample.instruments.shape[1] < sample.endogenous.shape[1]:
         del lines["2SLS"]
     comparisons = {name: question.curve(part.values, part.uncertainty, linear=True) for name, part in lines.items()}
 
     straight = False
-    if own is None:
+    if method.kind == "flexible":
         straight = not (question.discrete or sample.proximal or traces_a_curve(sample, inference.curve_level))
         with seeded(0):
             found = inference.flexible(sample, fit, estimands, straight=straight)
-    elif linear:
+    elif linear and own is not None:
         found = found.reporting(own)
     structural = own is None or linear
     curve = question.curve(

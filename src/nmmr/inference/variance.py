@@ -51,7 +51,7 @@ def carriers(sample: Sample, variation: Tensor) -> float:
     if not variation.any():
         return sample.units
     variation = variation @ inverse_root(variation.T @ variation, 1e-12)
-    shares = variation.square().sum(1, keepdim=True)
+    shares = variation.norm(dim=1, keepdim=True).square()
     if sample.clusters is None:
         return effective_count(shares)
     if sample.units <= MOST_JACKKNIFED:
@@ -79,8 +79,8 @@ def first_stage_scores(sample: Sample, target: Tensor, instruments: Tensor, test
     """
     error = target - instruments @ (instruments.T @ target)
     error = error / (1 - sample.exogenous.shape[1] / len(sample)) ** 0.5
-    scores = tested * error / (1 - instruments.square().sum(1, keepdim=True)).clamp(min=0.01)
-    shares = scores.square().sum(1)
+    scores = tested * (error / (1 - instruments.norm(dim=1, keepdim=True).square()).clamp(min=0.01))
+    shares = scores.norm(dim=1).square()
     variance = shares.sum() * (student(max(2.0, effective_count(shares))) / NORMAL_95) ** 2
     if sample.clusters is not None:
         scores = tested * left_out(error, instruments, instruments, sample.clusters)

@@ -11,8 +11,7 @@ from nmmr.methods.base import Bridge, Method
 from nmmr.settings import settings
 
 
-def two_stage(sample: Sample) -> Tensor:
-    """b = (X'PX)^-1 X'Py, where P projects on the conditioning variables. The constant comes first."""
+def require_identified(sample: Sample) -> None:
     needed, given = sample.endogenous.shape[1], sample.instruments.shape[1]
     if given < needed:
         have, need = (
@@ -21,6 +20,11 @@ def two_stage(sample: Sample) -> Tensor:
         raise Unsupported(
             f"two_sls is under-identified: it needs as many {have} as {need}, but has {given} for {needed}."
         )
+
+
+def two_stage(sample: Sample) -> Tensor:
+    """b = (X'PX)^-1 X'Py, where P projects on the conditioning variables. The constant comes first."""
+    require_identified(sample)
     regressors, moments = with_constant(sample.regressors), with_constant(sample.conditioning)
     white = inverse_root(moments.T @ moments, 1e-13)
     return torch.linalg.pinv(white.T @ (moments.T @ regressors)) @ (sample.outcome @ moments @ white)
