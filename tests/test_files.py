@@ -97,9 +97,7 @@ def test_json_is_all_that_is_printed_and_nothing_is_written(cli, tmp_path):
     answer = json.loads(out)
     assert (status, err) == (0, "")
     assert list(answer) == ["effects", "slopes", "comparisons", "curve", "checks", "rows_used", "warnings"]
-    assert [answer["effects"][0][key] for key in ("control", "treated")] == pytest.approx(
-        np.quantile(FRAME.a, [0.25, 0.75]), abs=0.3
-    )
+    assert [answer["effects"][0][key] for key in ("control", "treated")] == [-0.5, 0.5]
     assert [answer["effects"][0][key] for key in ("se", "lower", "upper")] == [None] * 3
     assert len(list(tmp_path.iterdir())) == 1
 

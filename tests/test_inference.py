@@ -1,5 +1,8 @@
 """Each correction and variance term, against a plain second implementation. `make coverage` measures them together."""
 
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -7,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import INSTRUMENT, PROXIES, as_table, base_table, check
+from conftest import INSTRUMENT, PROXIES, ROOT, as_table, base_table, check
 from scipy.optimize import brentq, minimize_scalar
 from scipy.stats import t
 
@@ -318,3 +321,14 @@ def test_far_outside_the_data_there_is_no_number(base):
     assert not point.supported
     with pytest.raises(nmmr.DataError, match="far outside"):
         result.effect(100, 0)
+
+
+def test_the_correction_runs_on_several_threads():
+    code = "import torch; from test_inference import *; torch.set_num_threads(2); "
+    code += "sample = standardised('random', 10_000, 'design=1013'); "
+    code += "print(float(corrected(sample, lambda rows: rows.outcome * 0).estimate[0]))"
+    environment = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=ROOT / "tests", env=environment, capture_output=True, timeout=120, check=True
+    )
+    assert np.isfinite(float(done.stdout))

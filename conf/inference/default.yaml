@@ -5,8 +5,9 @@ two_folds_from: 20000
 dictionary:
   screening: {least_wald: 12.0, most_covariates: 10, most_endogenous: 20, half_weight: 50.0, total: 1.5}
   terms: {least_wald: 16.0, most_terms: 60, candidates: 300, most_tripled: 12}
-  widths: [2.0, 0.8, 0.3] # in standard deviations of the columns together
-  ranks: [8, 14, 28]
+  widths: [2.0, 0.8, 0.3, 0.1] # in standard deviations of the columns together
+  ranks: [8, 14, 28, 70]
+  narrowest_from: 10000
   joint_rank: 30
   most_crossed: 4
 first_stage:

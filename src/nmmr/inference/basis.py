@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
@@ -97,6 +97,8 @@ class Dictionary:
     widths: list[PositiveFloat]
     ranks: list[PositiveInt]
     """The Gaussian kernels on the treatment, from the widest. The first two also serve the other roles."""
+    narrowest_from: Annotated[int, Field(le=PILOT_ROWS)]
+    """The rows from which the last of them is used."""
     joint_rank: PositiveInt
     most_crossed: PositiveInt
     """The columns of a role that enter products with another role's."""
@@ -136,7 +138,7 @@ class Dictionary:
         if ((columns == columns.amin(0)) | (columns == columns.amax(0))).all():
             return leading, []
         if columns.shape[1] == 1:
-            kernels = self.kernels(leading(columns), count=len(self.widths))
+            kernels = self.kernels(leading(columns), count=len(self.widths) - (len(pilot) < self.narrowest_from))
         else:
             kernels = [*self.kernels(leading(columns)), each_bent]
         return leading, [after(f, leading) for f in [*kernels, pairs]]

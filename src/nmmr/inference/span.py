@@ -119,8 +119,10 @@ class Span:
 
     def held_out(self, targets: Tensor, features: Tensor, penalty: Tensor) -> Tensor:
         """The same, with each fold predicted from the others."""
-        rest = features.T @ (self.total - self.by_fold)
-        return features @ torch.linalg.solve(rest @ features + penalty.diag(), rest @ targets)
+        # One at a time: MKL's batched solver fails on large matrices once the number of threads has been set.
+        rests = features.T @ (self.total - self.by_fold)
+        slopes = [torch.linalg.solve(rest @ features + penalty.diag(), rest @ targets) for rest in rests]
+        return features @ torch.stack(slopes)
 
 
 @settings
