@@ -136,6 +136,8 @@ def analyse(
             diagnostics.describe_many(stage, comparisons.get("2SLS"), contrasts[0]) if linear else None,
             diagnostics.describe_range(curve, question.bounds) if linear else None,
             None if linear else diagnostics.describe_gap(curve, comparisons.get("2SLS"), contrasts),
-            *diagnostics.describe_scarcity(table.sample, found.source.carriers, discrete=question.discrete),
+            *diagnostics.describe_scarcity(
+                table.sample, found.source.carriers, question.bounds, discrete=question.discrete
+            ),
         ]
     return Analysis(len(sample), ESTIMATORS[method.kind], curve, comparisons, [check for check in checks if check])

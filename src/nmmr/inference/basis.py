@@ -12,7 +12,7 @@ from nmmr.data.sample import Sample, with_constant
 from nmmr.data.scaling import NormalScores, bulk_spread
 from nmmr.inference.covariate_terms import TermSearch
 from nmmr.kernels.blocks import Block, LinearBlock
-from nmmr.kernels.gaussian import nystrom, outer
+from nmmr.kernels.gaussian import nystrom, outer, pair_products
 from nmmr.kernels.relevance import PILOT_ROWS, broad_shapes
 from nmmr.kernels.screening import Screening
 from nmmr.settings import settings
@@ -82,8 +82,7 @@ def tamed(columns: Tensor) -> Map:
 
 
 def pairs(columns: Tensor) -> Tensor:
-    first, second = torch.triu_indices(columns.shape[1], columns.shape[1])
-    return columns[:, first] * columns[:, second] / columns.shape[1]
+    return pair_products(columns) / columns.shape[1]
 
 
 def each_bent(columns: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from nmmr.inference.first_stage import FirstStage
 from nmmr.inference.moment_check import Test
 from nmmr.inference.overlap import stretches
 from nmmr.inference.recipe import MANY_SPARE
-from nmmr.inference.strength import STRONG
+from nmmr.inference.uncertainty import STRONG
 
 ORDINALS = ("first", "second", "third", "fourth", "fifth")
 FEW = 10
@@ -197,7 +197,9 @@ def describe_gap(curve: Curve, line: Curve | None, contrasts: list[tuple[Value, 
     return verdict("gap", distance(ours, theirs), p_value, GAP_LEVEL, text, seeded=True)
 
 
-def describe_scarcity(sample: Sample, carriers: float, *, discrete: bool) -> list[Diagnostic]:
+def describe_scarcity(
+    sample: Sample, carriers: float, bounds: tuple[float, float] | None, *, discrete: bool
+) -> list[Diagnostic]:
     """Even a small-sample interval needs some clusters in each arm, and some rows with each outcome."""
     parts = [sample[rows] for rows in arm_rows(sample)] if discrete else [sample]
     where, shortages = " in one arm" if discrete else "", []
@@ -207,9 +209,8 @@ def describe_scarcity(sample: Sample, carriers: float, *, discrete: bool) -> lis
     elif carriers < min(FEW / 2, enough):
         varied = "treatment varies" if sample.proximal else "instruments vary"
         shortages.append((round(carriers), f"or so {unit} in which the {varied}"))
-    ends = sample.outcome.min(), sample.outcome.max()
-    if ((sample.outcome == ends[0]) | (sample.outcome == ends[1])).all():
-        events = min(int((part.outcome == end).sum()) for part in parts for end in ends)
+    if bounds:
+        events = min(int((part.outcome == end).sum()) for part in parts for end in bounds)
         shortages += [(events, f"rows with the rarer outcome{where}")] * (events < FEW)
     advice = "intervals are likely too narrow. Read them as a lower bound on the uncertainty."
     return [Diagnostic("scarcity", True, f"With only {few} {what}, {advice}", few) for few, what in shortages]

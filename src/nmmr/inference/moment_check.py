@@ -34,7 +34,8 @@ def moment_test(corrected: Corrected, functions: Tensor, used: int = 0) -> Test 
     functions = functions @ vectors[:, kept] / values[kept].sqrt()
     weights = functions - corrected.correction.weights(span.inner(functions, span.identity))
     # The fit leaves no residual in the directions that it has spent, so those are where the weights cancel.
-    values, vectors = torch.linalg.eigh(span.inner(weights, functions).mT @ span.inner(weights, functions))
+    left = span.inner(weights, functions)
+    values, vectors = torch.linalg.eigh(left.T @ left)
     count = min(int((values > 1e-8).sum()), len(values) - used, sample.units // UNITS_A_MOMENT)
     if count < 1:
         return None

@@ -1,7 +1,7 @@
 """Linear algebra on the columns that inference needs, from their cross-products alone.
 
 A variable is a vector of coefficients on the columns, so several are a matrix. A cross-fitted variable has other
-coefficients in each fold, and so one more dimension in front. Memory does not grow with the number of rows.
+coefficients in each fold, and so one more dimension in front. A large table's columns are never held at once.
 """
 
 from collections.abc import Iterator
@@ -81,11 +81,13 @@ class Span:
 
     def each_chunk(self, variables: Tensor) -> Iterator[Tensor]:
         for columns, labels in self.chunks():
+            if variables.ndim == 2:
+                yield columns @ variables
+                continue
             values = columns.new_empty(len(columns), variables.shape[-1])
-            if variables.ndim == 3:
-                for fold, own in enumerate(variables):
-                    values[labels == fold] = columns[labels == fold] @ own
-            yield values if variables.ndim == 3 else columns @ variables
+            for fold, own in enumerate(variables):
+                values[labels == fold] = columns[labels == fold] @ own
+            yield values
 
     def values(self, *variables: Tensor) -> tuple[Tensor, ...]:
         """Each variable at every row, from one pass."""

@@ -9,11 +9,10 @@ from torch import Tensor
 from nmmr.data.sample import Sample, with_constant
 from nmmr.inference.basis import Map, tamed
 from nmmr.inference.covariate_terms import BENDS
+from nmmr.inference.uncertainty import STRONG
 from nmmr.inference.variance import first_stage_scores
 from nmmr.kernels.gaussian import inverse_root
 
-STRONG = 10.0
-"""The usual rule of thumb for a first-stage F."""
 MOST_BENT = 4
 EVEN_AND_ODD: list[Map] = [torch.square, lambda x: (2 * x).tanh()]
 

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.special import ndtri
 
 NORMAL_95 = float(ndtri(0.975))
-WEAK, AMPLE = 10.0, 40.0
-"""Up to the first F, an interval holds the Anderson-Rubin set. From the second, it is the usual one."""
+STRONG, AMPLE = 10.0, 40.0
+"""Under the first F, a first stage is weak, and an interval holds the Anderson-Rubin set. The second ends that."""
 UNIDENTIFIED = 1e12
 
 
 def caution(f: float) -> float:
     """Falls continuously from 1 to 0 as a first stage goes from weak to ample."""
-    return float(np.clip((AMPLE / max(f, 1e-12) - 1) / (AMPLE / WEAK - 1), 0, 1))
+    return float(np.clip((AMPLE / max(f, 1e-12) - 1) / (AMPLE / STRONG - 1), 0, 1))
 
 
 @dataclass(frozen=True)

@@ -54,3 +54,9 @@ def nystrom(points: Tensor, count: int, bandwidth: float) -> Nystrom:
 def outer(left: Tensor, right: Tensor) -> Tensor:
     """Row by row, the product of every left column with every right column."""
     return (left[:, :, None] * right[:, None, :]).flatten(1)
+
+
+def pair_products(columns: Tensor) -> Tensor:
+    """Row by row, each column's square and its product with each later column."""
+    first, second = torch.triu_indices(columns.shape[1], columns.shape[1])
+    return columns[:, first] * columns[:, second]

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
 from nmmr.errors import Unsupported
 from nmmr.kernels.blocks import Combination, LinearBlock
-from nmmr.kernels.gaussian import inverse_root
+from nmmr.kernels.gaussian import inverse_root, pair_products
 from nmmr.methods.base import Bridge, Method
 from nmmr.modules import PlainModule
 from nmmr.settings import settings
@@ -41,8 +40,7 @@ def quadratic_terms(rows: Sample) -> Tensor:
     columns = with_constant(rows.regressors)
     if columns.shape[1] > MOST_QUADRATIC_COLUMNS + 1:
         raise Unsupported(f"Quadratic terms are limited to {MOST_QUADRATIC_COLUMNS} coded columns.")
-    first, second = torch.triu_indices(columns.shape[1], columns.shape[1])
-    return columns[:, first] * columns[:, second]
+    return pair_products(columns)
 
 
 class Quadratic(PlainModule):

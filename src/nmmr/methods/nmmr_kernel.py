@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from nmmr.data.sample import Sample
-from nmmr.kernels.gaussian import median_distance, nystrom, outer
+from nmmr.kernels.gaussian import median_distance, nystrom, outer, pair_products
 from nmmr.kernels.losses import LowRankKernel
 from nmmr.kernels.moments import precision, whitener
 from nmmr.kernels.ridge import ridge
@@ -87,10 +87,9 @@ class LearntKernel:
     ) -> Tensor:
         """Products of the endogenous columns' residuals, with mean zero given the conditioning variables."""
         few = residual[:, : self.most_squared]
-        first, second = torch.triu_indices(few.shape[1], few.shape[1])
         relative = few.square() / few.square().mean(0).clamp(min=1e-6)
         # The cube flattens to a line in the tails, so that no one row decides its weight.
-        powers = torch.cat([few[:, first] * few[:, second], few * relative / (3 + 0.3 * relative)], 1)
+        powers = torch.cat([pair_products(few), few * relative / (3 + 0.3 * relative)], 1)
         cross = fitted.new_zeros((), dtype=torch.double)
         for rows in parts:
             both = torch.cat([smooth(rows), powers[rows]], 1).double()
