@@ -15,7 +15,7 @@ help: ## List the targets
 	@printf "%s\n%-34s %s\n" '$(STUDIES)' '' 'Run that study on all cores, and write its report'
 
 $(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -33,7 +33,7 @@ test: $(READY) ## Lint, type-check and test
 
 test-gpu: $(READY) ## Check each method on the GPU against the CPU, and time it; skips without one
 	$(BIN)/pytest -m gpu --quiet -rs
-	$(BIN)/python -c 'import sys, torch; sys.exit(torch.cuda.is_available())' || $(BIN)/python scripts/speed.py recipe --accelerator gpu
+	$(BIN)/python -c 'import sys, torch; sys.exit(torch.cuda.is_available())' || $(BIN)/python scripts/speed.py recipe stacking --accelerator gpu
 
 test-slurm: $(READY) ## Check the launcher against a private one-node Slurm (Debian, as root)
 	scripts/with_slurm.sh $(BIN)/pytest -m slurm --quiet
@@ -50,5 +50,5 @@ speed: $(READY) ## Measure time and memory
 dashboard: $(READY) ## Save the W&B workspace with ENTITY=name, or only check it without
 	$(BIN)/python scripts/dashboard.py $(ENTITY) $(if $(PROJECT),--project $(PROJECT))
 
-sync: $(READY) ## Upload the offline W&B runs of OUT=folder
-	$(BIN)/wandb sync '$(OUT)/wandb'
+sync: $(READY) ## Upload to W&B what it lacks of OUT=folder
+	$(BIN)/nmmr sync '$(OUT)'

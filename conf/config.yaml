@@ -4,13 +4,15 @@ defaults:
   - method: nmmr_v
   - ablation: null # a part of nmmr_u or nmmr_v to leave out
   - inference: null # default adds the intervals of nmmr.fit to each run, and scores them
-  - experiment: null
   - launcher: serial
+  - experiment: null
+  - override hydra/sweeper: nmmr
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 n: 5000
 seed: 0
+trainer: {} # arguments of Lightning's Trainer, such as +trainer.gradient_clip_val=1
 
 # Nothing below changes a result, or the identity of a run.
 out: outputs/default
@@ -22,9 +24,12 @@ wandb:
   mode: offline # offline, online or disabled
   project: nmmr
   entity: null
+  group: null # null groups the replicates of each cell
+  tags: []
+  timeout: 30 # seconds for each wait on the server
 pack: # how runs are packed into a launcher's jobs
-  runs: 8 # in each job, as far as the two limits allow
-  min_jobs: 16
+  runs: 20 # in each job, as far as the two limits allow; the seeds of one cell in a job train together
+  min_jobs: null # null is one for each core
   max_jobs: 1000
 
 hydra:
@@ -32,5 +37,8 @@ hydra:
   job:
     name: nmmr
     chdir: false
+  run:
+    dir: ${out}
   sweep:
-    dir: ${oc.env:NMMR_LAUNCH_DIR} # under out/hydra
+    dir: ${out}
+    subdir: jobs/${hydra.job.num}

@@ -7,6 +7,8 @@ command:
   - wandb.mode=online
   - out=outputs/search
   - ${args_no_hyphens}
+project: nmmr
+run_cap: 60
 method: bayes
 metric:
   name: held_out_loss

@@ -17,8 +17,11 @@ import torch
 import nmmr
 from nmmr.configs import named
 from nmmr.kernels.losses import ExactKernel
-from nmmr.methods.base import choose_device
 from nmmr.methods.nmmr_paper import PublishedNMMR
+from nmmr.training.devices import choose_device
+from nmmr.training.memory import Room
+from nmmr.training.stacking import together
+from nmmr.training.trainer import Training
 
 TIMED_STEPS = 300
 
@@ -49,6 +52,20 @@ def recipe(device: torch.device) -> None:
         fast = seconds(partial(ours.fit, sample), 5)
         slow = seconds(partial(short.fit, sample)) * paper.training.epochs / epochs
         print(f"n = {n:,}: nmmr_v {fast:.2f} s, published recipe {slow:.0f} s (scaled up), {slow / fast:.0f} times")
+
+
+def stacking(device: torch.device) -> None:
+    """20 replicates of demand together against one by one, on one thread."""
+    torch.set_num_threads(1)
+    benchmark = named("dataset", "demand")
+    cases = [("nmmr_v", n) for n in (200, 1000, 5000, 50_000)] + [("naive_net", 1000)]
+    for name, n, *settings in [*cases, *(("nmmr_v_paper", n, "training.epochs=200") for n in (200, 1000))]:
+        method = named("method", name, *settings)
+        fits = [partial(method.fit, benchmark.sample(n, seed), seed) for seed in range(20)]
+        with Training(device=device).applied():
+            fits[0]()
+            alone, stacked = sum(map(seconds, fits)), seconds(partial(together, fits, Room(device=device)))
+        print(f"{name}, n = {n:,}: {alone:.2f} s alone, {stacked:.2f} s together, {alone / stacked:.2f} times")
 
 
 def _fit(method: str, dataset: str, n: int) -> str:
@@ -119,17 +136,17 @@ def linear(path: str) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (recipe, rows, baselines, tables)}
+    parts = {part.__name__: part for part in (recipe, stacking, rows, baselines, tables)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}")
-    parser.add_argument("--accelerator", default="cpu", help="for the recipe part")
+    parser.add_argument("--accelerator", default="cpu", help="for the recipe and stacking parts")
     parser.add_argument("--schooling", metavar="CSV", help="a table of lwage, educ, yob and qob: time two_sls on it")
     given = parser.parse_args()
     if given.schooling:
         linear(given.schooling)
     for name in given.parts or ([] if given.schooling else parts):
         print(parts[name].__doc__)
-        parts[name](*[choose_device(given.accelerator)] if name == "recipe" else [])
+        parts[name](*[choose_device(given.accelerator)] if name in ("recipe", "stacking") else [])
 
 
 if __name__ == "__main__":

@@ -43,6 +43,17 @@ def check(result, name):
     return next((entry for entry in result.to_dict()["checks"] if entry["name"] == name), None)
 
 
+def planned(*overrides):
+    """The runs of a sweep."""
+    from nmmr.configs import Composer
+    from nmmr.studies.plan import plan_grid
+
+    composer = Composer.of()
+    master = composer.compose([line for line in overrides if line.startswith("experiment=")])
+    listed = [f"{key}={value}" for key, value in (master.hydra.sweeper.params or {}).items()]
+    return plan_grid(composer, master, listed, overrides).runs
+
+
 def records(out):
     return {path.parent.name: json.loads(path.read_text()) for path in Path(out).glob("runs/*/result.json")}
 

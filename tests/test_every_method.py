@@ -22,7 +22,7 @@ def quick(name):
     shorten = lambda config: {
         key: shorten(value) if isinstance(value, dict) else cut(key, value) for key, value in config.items()
     }
-    return build(shorten(OmegaConf.to_container(Composer().compose([f"method={name}"]).method)))
+    return build(shorten(OmegaConf.to_container(Composer.of().compose([f"method={name}"]).method)))
 
 
 @cache

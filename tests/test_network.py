@@ -12,8 +12,8 @@ from nmmr.data.sample import Sample
 from nmmr.kernels.losses import LowRankKernel
 from nmmr.networks.prior import FIXED, Prior
 from nmmr.networks.tabular import as_inputs
-from nmmr.training import evidence_learner, train
-from nmmr.training.evidence_learner import EvidenceLearner, sketch
+from nmmr.training import evidence_learner
+from nmmr.training.evidence_fit import EvidenceFit, sketch
 
 METHOD = named("method", "nmmr_v")
 
@@ -57,10 +57,7 @@ def linear_problem(statistic):
     inputs, outcome = as_inputs(sample.regressors), sample.outcome.float()
     kernel = LowRankKernel(inputs.T[:, [0, 1, 2, 3, 4, 1]] + torch.randn(120, 6), torch.rand(120) + 1)
     schedule = replace(METHOD.training, steps=40, patience=20, warm_up=99)
-    learner = EvidenceLearner(
-        network, prior, inputs, outcome[None], lambda n: kernel, statistic, schedule, torch.ones(1)
-    )
-    train(learner, sample.device)
+    EvidenceFit(network, prior, inputs, outcome[None], kernel, statistic, schedule, torch.ones(1)).run()
     return network.weights[0], inputs.T, outcome, kernel.features @ kernel.features.T + kernel.nugget.diag()
 
 
@@ -138,7 +135,7 @@ def test_copies_of_a_row_in_one_cluster_are_not_taken_for_more_data():
 @pytest.mark.parametrize("name", [name for name in options("ablation") if name != "none"])
 def test_each_ablation_changes_the_fit(name):
     sample = named("dataset", "kink", "extra_covariates=3").sample(300, 0)
-    method = build(OmegaConf.to_container(Composer().compose([f"ablation={name}"]).method))
+    method = build(OmegaConf.to_container(Composer.of().compose([f"ablation={name}"]).method))
     assert (method.fit(sample)(sample) - METHOD.fit(sample)(sample)).std() > 1e-3
 
 

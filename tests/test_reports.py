@@ -18,7 +18,7 @@ def test_cells_hold_replicates_of_one_setting(cli, tmp_path):
     summary = pd.read_csv(tmp_path / "o/summary.csv")
     plain = [record["metrics"]["c_mse"] for record in stored if not record["config"]["method"]["with_z"]]
     assert (status, "damaged" in out) == (0, True)
-    assert summary.method.tolist() == ["ls with_z=False", "ls with_z=True"]
+    assert summary.method.tolist() == ["ls", "ls with_z=True"]
     assert summary.published_c_mse.tolist() == [63.19, 40.22]
     assert (summary.c_mse_median[0], summary.c_mse_iqr[0]) == pytest.approx(
         (np.median(plain), np.ptp(np.quantile(plain, [0.25, 0.75])))
@@ -60,7 +60,7 @@ def test_numbered_designs_are_pooled(cli, tmp_path):
 def test_a_published_figure_stands_only_beside_the_published_cap(cli, tmp_path):
     cli(*QUIET, "method=ls", "n=1000", "dataset.cap=3,5")
     cli("report", "o")
-    assert pd.read_csv(tmp_path / "o/summary.csv").published_c_mse.notna().tolist() == [False, True]
+    assert pd.read_csv(tmp_path / "o/summary.csv").published_c_mse.notna().tolist() == [True, False]
 
 
 def test_results_stored_in_format_1_open(cli, tmp_path):
@@ -84,3 +84,13 @@ def test_a_copied_run_counts_once(cli, tmp_path):
     shutil.copytree(next((tmp_path / "o/runs").iterdir()), tmp_path / "o/runs/copy")
     assert "counts once" in cli("report", "o")[1]
     assert pd.read_csv(tmp_path / "o/summary.csv").ok.tolist() == [2]
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_setting_shared_by_the_whole_folder_is_in_the_label_and_hides_the_published_figure(cli, tmp_path, recorded):
+    cli(*QUIET, "method=nmmr_v_paper", "method.statistic=u", "method.training.epochs=5", "n=1000")
+    (path,) = tmp_path.glob("o/runs/*/result.json")
+    path.write_text(path.read_text() if recorded else path.read_text().replace('"changed"', '"unknown"'))
+    cli("report", "o")
+    (row,) = pd.read_csv(tmp_path / "o/summary.csv").itertuples()
+    assert (row.method, np.isnan(row.published_c_mse)) == ("nmmr_v_paper statistic=u training.epochs=5", True)

@@ -7,15 +7,16 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
-from conftest import ROOT, base_table, records
+from conftest import ROOT, base_table, planned, records
 
 import nmmr
 from nmmr.configs import named
 from nmmr.methods.base import Bridge
 from nmmr.methods.two_sls import TwoStageLeastSquares
-from nmmr.studies.plan import plan
+from nmmr.training.evidence_learner import EvidenceLearner
 
 QUIET = ["wandb.mode=disabled", "out=o"]
 SWEEP = ["-m", "method=two_sls,nmmr_v", "dataset=binary", "n=200", "seed=0,1", "wandb.mode=disabled"]
@@ -60,7 +61,7 @@ def errors(out):
 
 
 def ids(*overrides):
-    return {run.id for run in plan(overrides, multirun=True).runs}
+    return {run.id for run in planned(*overrides)}
 
 
 def test_identity_follows_the_settings_that_affect_the_result():
@@ -104,7 +105,7 @@ def test_a_bad_setting_stops_the_sweep_before_any_run(cli, tmp_path, override, c
 
 
 def test_asking_for_a_gpu_that_is_not_there(cli, monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
     status, _, err = cli("accelerator=gpu", *QUIET)
     assert status == 2
     assert "no CUDA device" in err
@@ -115,6 +116,7 @@ def test_failures_are_recorded_listed_and_retried_alone(cli, tmp_path, faulty):
     assert status == 1
     assert "seed1" in err
     assert "ZeroDivisionError" in err
+    assert "faulty.py, line 14" in err
     assert sorted(record["status"] for record in records(tmp_path / "o").values()) == ["failed", "ok", "ok"]
     (tmp_path / "broken").unlink()
     status, out, _ = cli(*faulty, "seed=0,1,2")
@@ -172,6 +174,53 @@ def test_a_table_is_known_by_its_content(cli, tmp_path):
     assert all(
         record["n"] == 500 and 2.5 < record["metrics"]["effect"] < 5 for record in records(tmp_path / "o").values()
     )
+
+
+def test_editing_a_users_code_makes_new_runs_but_a_comment_does_not(tmp_path, faulty):
+    module, helper = tmp_path / "my/faulty.py", tmp_path / "my/helper.py"
+    module.write_text(f"from helper import RATE{FAULTY}")
+    for text, to_do in (("RATE = 1", 1), ("RATE = 1  # per step", 0), ("RATE = 22", 1)):
+        helper.write_text(text)
+        assert f"{to_do} to do" in start(tmp_path, *faulty).communicate()[0]
+    start(tmp_path, "report", "o").communicate()
+    assert (tmp_path / "o/summary.csv").read_text().count("faulty code=") == 2
+    helper.write_text("RATE = (")
+    assert "helper.py, line 1" in start(tmp_path, *faulty).communicate()[1]
+
+
+@pytest.mark.parametrize("stop", [SystemExit(-1), RuntimeError("timed out")])
+def test_a_job_that_its_launcher_stops_records_no_failure(cli, tmp_path, monkeypatch, stop):
+    """Submitit's handler exits after requeueing the job, and raises an ordinary error if it may not."""
+
+    def handler(*_):
+        raise stop
+
+    sweep = ["-m", "method=two_sls,nmmr_v", "dataset=binary", "n=100", "seed=0,1", *QUIET]
+    before = signal.signal(signal.SIGUSR2, handler)
+    with monkeypatch.context() as patch, suppress(SystemExit):
+        patch.setattr(EvidenceLearner, "adapt", lambda _: signal.raise_signal(signal.SIGUSR2))
+        assert "did not finish" in cli(*sweep)[2]
+    signal.signal(signal.SIGUSR2, before)
+    assert [(r["method"], r["status"]) for r in records(tmp_path / "o").values()] == [("two_sls", "ok")] * 2
+    assert "2 finished, 2 to do" in cli(*sweep)[1]
+
+
+@pytest.mark.slurm
+def test_a_pre_empted_slurm_task_goes_on_where_it_stopped(tmp_path, faulty):
+    (tmp_path / "broken").unlink()
+    one_job = "launcher=slurm", "hydra.launcher.partition=test", "pack.max_jobs=1"
+    process = start(tmp_path, *faulty, "method.fault=slow", "seed=range(40)", *one_job)
+    while len(records(tmp_path / "o")) < 5 and process.poll() is None:
+        time.sleep(0.05)
+    subprocess.run(["scancel", "--signal=USR2", "--name=nmmr"], check=True)
+    while process.poll() is None:  # Slurm would hold a requeued job for two minutes
+        for job in subprocess.run(["squeue", "-ho%i", "-tPD"], capture_output=True, text=True).stdout.split():
+            subprocess.run(["scontrol", "update", f"job={job}", "StartTime=now"])
+        time.sleep(2)
+    assert process.returncode == 0, process.communicate()[1]
+    assert "preempted" in next(tmp_path.glob("o/hydra/*/.submitit/*/*log.err")).read_text()
+    assert [record["status"] for record in records(tmp_path / "o").values()] == ["ok"] * 40
+    assert len((tmp_path / "calls").read_text().split()) <= 41
 
 
 def test_a_users_file_cannot_shadow_a_built_in_one(cli, tmp_path, faulty):

@@ -7,10 +7,9 @@ import sys
 
 import pytest
 import yaml
-from conftest import ROOT, base_table, records
+from conftest import ROOT, base_table, planned, records
 
 from nmmr.studies.dashboard import workspace
-from nmmr.studies.plan import plan
 
 
 def logged(out):
@@ -24,7 +23,8 @@ def logged(out):
 def test_one_run_a_job_with_every_key_of_the_dashboard(cli, tmp_path):
     sweep = ["-m", "method=nmmr_v", "n=100", "seed=0,1", "out=o"]
     assert cli(*sweep)[0] == 0
-    next(tmp_path.glob("o/runs/*/logged")).unlink()  # as if killed just after logging
+    ledger = next(tmp_path.glob("o/runs/*/logged"))
+    ledger.write_text(ledger.read_text().replace("true", "false"))  # as if killed just after logging
     assert cli(*sweep)[0] == 0
     runs = logged(tmp_path / "o")
     replicates = [run for run in runs if "c_mse" in run["summary"]]
@@ -38,7 +38,10 @@ def test_one_run_a_job_with_every_key_of_the_dashboard(cli, tmp_path):
     keys = {getattr(key, "name", key) for item in named if item for key in (item if isinstance(item, list) else [item])}
     search = yaml.safe_load((ROOT / "conf/wandb_sweep.yaml").read_text())
     assert len(keys) > 8
-    assert keys | {search["metric"]["name"]} <= {*replicates[0]["config"], *replicates[0]["summary"]}
+    assert keys - {"live/loss", "live/seconds"} | {search["metric"]["name"]} <= {
+        *replicates[0]["config"],
+        *replicates[0]["summary"],
+    }
 
 
 def test_nothing_private_reaches_wandb(cli, tmp_path):
@@ -80,5 +83,13 @@ def test_a_failing_wandb_loses_no_result_and_is_made_up_for(cli, tmp_path, monke
 def test_the_search_file_names_real_settings():
     search = yaml.safe_load((ROOT / "conf/wandb_sweep.yaml").read_text())
     values = {key: space.get("min") or space["values"][0] for key, space in search["parameters"].items()}
-    (run,) = plan([*search["command"][1:-1], *(f"{key}={value}" for key, value in values.items())], multirun=False).runs
+    (run,) = planned(*search["command"][1:-1], *(f"{key}={value}" for key, value in values.items()))
     assert run.config["method"]["kernel"]["nugget"] == pytest.approx(values["method.kernel.nugget"])
+
+
+def test_the_empty_marker_of_format_1_means_logged(cli, tmp_path):
+    run = ["method=ls", "n=100", "out=o"]
+    cli(*run, "wandb.mode=disabled")
+    (next(tmp_path.glob("o/runs/*")) / "logged").touch()
+    assert (cli(*run)[0], logged(tmp_path / "o")) == (0, [])
+    assert (cli(*run, "overwrite=true")[0], len(logged(tmp_path / "o"))) == (0, 1)

@@ -1,6 +1,11 @@
 """What the Lightning loop does around a user's own network."""
 
+import signal
+import warnings
+
+import pytest
 import torch
+from conftest import records
 
 from nmmr.training import Minimiser, Schedule, train
 
@@ -25,3 +30,65 @@ def test_a_strangers_slurm_checkpoint_is_not_resumed(tmp_path, monkeypatch):
     (tmp_path / "hpc_ckpt_1.ckpt").write_text("not ours")
     assert len(train(learner(), torch.device("cpu"))) == 5
     assert [path.name for path in tmp_path.iterdir()] == ["hpc_ckpt_1.ckpt"]
+
+
+RUN = ["dataset=binary", "n=200", "wandb.mode=disabled", "out=o"]
+
+
+@pytest.mark.parametrize("method", [["method=nmmr_v"], ["method=nmmr_v_paper", "method.training.epochs=30"]])
+def test_trainer_settings_change_the_fit_its_identity_and_its_label(cli, tmp_path, method):
+    stop = "{_target_:pytorch_lightning.callbacks.EarlyStopping,monitor:train_loss,min_delta:1e9,patience:1}"
+    variants = [
+        [],
+        ["+trainer.gradient_clip_val=0.001"],
+        ["+trainer.precision=bf16-mixed"],
+        ["+trainer.max_steps=3"],
+        ["+trainer.max_epochs=2", "+trainer.limit_train_batches=2"],
+        [f"+trainer.callbacks=[{stop}]", "+trainer.max_epochs=9", "+trainer.limit_train_batches=4"],
+    ]
+    for settings in variants:
+        status, out, err = cli(*RUN, *method, *settings)
+        assert (status, "trainer." in out) == (0, bool(settings)), err
+    assert len({record["metrics"]["c_mse"] for record in records(tmp_path / "o").values()}) == len(variants)
+    assert "0 to do" in cli(*RUN, *method, "+trainer.enable_progress_bar=true", "+trainer.accelerator=cpu")[1]
+
+
+def test_double_precision_a_logger_and_a_checkpoint(cli, tmp_path):
+    extras = "+trainer.logger=true", "+trainer.log_every_n_steps=1", "+trainer.enable_checkpointing=true"
+    assert cli(*RUN)[0] == cli(*RUN, "+trainer.precision=64-true", *extras)[0] == 0
+    single, double = (record["metrics"]["c_mse"] for record in records(tmp_path / "o").values())
+    assert single == pytest.approx(double, rel=0.05)
+    assert {".csv", ".ckpt"} <= {path.suffix for path in tmp_path.glob("o/runs/*/lightning/**/*")}
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (["+trainer.gradient_clip=1"], "gradient_clip"),
+        (["+trainer.devices=2"], "one device"),
+        (["+trainer.max_steps=1", "method=ls"], "no effect"),
+    ],
+)
+def test_a_trainer_setting_that_cannot_work_stops_the_sweep(cli, tmp_path, settings, cause):
+    status, _, err = cli(*RUN, *settings)
+    assert (status, cause in err, records(tmp_path / "o")) == (2, True, {})
+
+
+@pytest.mark.parametrize("stop", [SystemExit(3), KeyboardInterrupt()])
+def test_warnings_exits_and_interrupts_reach_the_caller(stop):
+    def score():
+        warnings.warn("mine", stacklevel=1)
+        raise stop
+
+    with pytest.warns(UserWarning, match="mine"), pytest.raises(type(stop)):
+        train(learner(score), torch.device("cpu"))
+
+
+def test_training_leaves_sigterm_to_the_launcher():
+    seen = []
+    before = signal.signal(signal.SIGTERM, lambda *_: seen.append("bypassed"))
+    try:
+        history = train(learner(lambda: signal.raise_signal(signal.SIGTERM) or torch.ones(())), torch.device("cpu"))
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert len(history) == len(seen) == 5

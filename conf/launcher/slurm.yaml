@@ -4,7 +4,6 @@ defaults:
   - override /hydra/launcher: submitit_slurm
 
 pack:
-  runs: 20
   min_jobs: 2
 
 hydra:

@@ -18,13 +18,14 @@ from nmmr.inference.curve import Effect, same_label
 from nmmr.inference.findings import Findings, investigate
 from nmmr.inference.format1 import migrate
 from nmmr.inference.recipe import Inference
-from nmmr.methods.base import Bridge, Method, choose_device
+from nmmr.methods.base import Bridge, Method
 from nmmr.records import MODEL
 from nmmr.reports.fit_json import as_json
 from nmmr.reports.fit_text import summary
 from nmmr.storage import write_atomically
 from nmmr.tables.roles import Roles
 from nmmr.tables.table import Columns
+from nmmr.training.devices import choose_device
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,89 +1,136 @@
 """Compose the YAML files in conf/ with Hydra, and build the objects that they describe."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.utils import setup_globals
-from hydra.errors import HydraException, InstantiationException
+from hydra import initialize_config_dir
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, InstantiationException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from hydra.utils import instantiate
+from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 from pydantic import ValidationError
 from yaml import YAMLError
 
-from nmmr.errors import DataError, nearest, one_line, require_extra
+from nmmr.errors import DataError, located, nearest, one_line
+from nmmr.records import flatten
 
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 LAUNCHER_EXTRAS = {
-    "joblib": ("hydra_plugins.hydra_joblib_launcher", "parallel"),
-    "slurm": ("hydra_plugins.hydra_submitit_launcher", "slurm"),
+    "launcher=joblib": ("hydra_plugins.hydra_joblib_launcher", "parallel"),
+    "launcher=slurm": ("hydra_plugins.hydra_submitit_launcher", "slurm"),
+    "hydra/sweeper=optuna": ("hydra_plugins.hydra_optuna_sweeper", "search"),
 }
 GROUPS = ("dataset", "method", "experiment", "ablation", "inference", "launcher")
+KEYS = {*GROUPS, "n", "seed", "trainer", "out", "accelerator", "threads", "overwrite", "save_model", "wandb", "pack"}
+KEYS |= {"hydra"}
 
 
 def options(group: str, folder: Path = CONF) -> list[str]:
     return sorted(path.stem for path in (folder / group).glob("[!_]*.yaml"))
 
 
-class Composer:
-    """Hydra's config loader, kept out of Hydra's global state so that it also works inside a user's Hydra app."""
+def check_name(group: str, name: str, known: Sequence[str]) -> None:
+    if name not in (known := [option for option in known if not option.startswith("_")]):
+        raise DataError(f"Unknown {group} {name!r}. Nearest: {nearest(name, known)}. See nmmr --help.")
 
-    def __init__(self, user_folder: Path | None = None) -> None:
-        search_path = create_config_search_path(str(CONF))
-        self.options = {group: options(group) for group in GROUPS}
-        if user_folder:
-            if not user_folder.is_dir():
-                raise DataError(f"--config-dir {user_folder} is not a folder.")
-            search_path.prepend("user", f"file://{user_folder.resolve()}", SearchPathQuery(provider="schema"))
-            for group, known in self.options.items():
-                if clashes := sorted(set(known) & set(options(group, user_folder))):
-                    raise DataError(
-                        f"{user_folder / group / clashes[0]}.yaml has a built-in {group}'s name. Rename it."
-                    )
-                known += options(group, user_folder)
-        if version.getbase() is None:
-            version.setbase("1.3")
-        setup_globals()
-        self.loader = ConfigLoaderImpl(search_path)
+
+def no_setting(key: str, config: DictConfig | None = None) -> DataError:
+    known = flatten(OmegaConf.to_container(config)) if config else {} if "." in key else KEYS  # type: ignore[arg-type]
+    hint = f" Nearest: {nearest(key, known)}." if known else ""
+    return DataError(f"There is no setting {key!r} here.{hint} Add --cfg to list them.")
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    """Turn Hydra's errors into one line each."""
+    try:
+        yield
+    except OverrideParseException as error:
+        advice = "settings are key=value, and odd characters need quotes, as in \"out='a (1)'\""
+        raise DataError(f"Cannot parse {error.override!r}: {advice}.") from error
+    except MissingConfigException as error:
+        group, _, name = (error.missing_cfg_file or "").rpartition("/")
+        if error.options:
+            check_name(group, name, error.options)
+        raise DataError(f"There is no config file {error.missing_cfg_file}.yaml.") from error
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error
+        if isinstance(cause, ConfigAttributeError | ConfigKeyError):
+            raise no_setting(str(cause.full_key)) from error
+        if isinstance(cause, OmegaConfBaseException):
+            raise DataError(f"{cause.full_key}: {str(cause).splitlines()[0]}") from error
+        raise DataError(one_line(error)) from error
+
+
+@dataclass(frozen=True)
+class Composer:
+    loader: ConfigLoader
+    search: Sequence[str] = ()
+    """An override that adds folders to the search path."""
+
+    @classmethod
+    def of(cls, *folders: Path) -> "Composer":
+        """One for the built-in files and these folders, which also works inside a user's own Hydra app."""
+        theirs, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
+        job = HydraConfig.get().job.name if HydraConfig.initialized() else "nmmr"
+        base = VersionBase.instance().version_base
+        try:
+            with initialize_config_dir(str(CONF), job, "1.3"):
+                loader = GlobalHydra.instance().config_loader()
+        finally:
+            GlobalHydra.instance().hydra = theirs
+            if theirs:
+                VersionBase.instance().version_base = base
+        return cls(loader, [f"hydra.searchpath={[f'file://{folder}' for folder in folders]}"] * bool(folders))
 
     def check_name(self, group: str, name: str) -> None:
-        if name not in self.options[group]:
-            raise DataError(
-                f"Unknown {group} {name!r}. Nearest: {nearest(name, self.options[group])}. See nmmr --help."
-            )
-        if group == "launcher" and name in LAUNCHER_EXTRAS:
-            require_extra(*LAUNCHER_EXTRAS[name])
+        if name not in options(group) and name != "null" and not self.search:
+            check_name(group, name, [*options(group), *self.loader.get_group_options(group)])
 
-    def compose(self, overrides: Sequence[str]) -> DictConfig:
-        try:
-            return self.loader.load_configuration("config", list(overrides), RunMode.RUN, from_shell=False)
-        except (HydraException, OmegaConfBaseException, YAMLError) as error:
-            if unknown := re.match(r"Could not override '([^']+)'\.\s+To append", str(error)):
-                chosen = ", ".join(line for line in overrides if line.split("=")[0] in GROUPS) or "the defaults"
-                raise DataError(f"There is no setting {unknown[1]} under {chosen}. Add --cfg to list them.") from error
-            raise DataError(" ".join(str(error).split("Config search path")[0].split())) from error
+    def compose(self, overrides: Sequence[str], name: str = "config") -> DictConfig:
+        with translated():
+            return self.loader.load_configuration(name, [*self.search, *overrides], RunMode.RUN, from_shell=False)
+
+    def defaults(self, group: str, name: str) -> dict[str, Any]:
+        """The settings in a file of conf/, or else in the user's own file of that name."""
+        if name in options(group):
+            return built_in_defaults(group, name)
+        return OmegaConf.to_container(self.compose([], f"{group}/{name}").get(group) or OmegaConf.create())  # type: ignore[return-value]
+
+
+@cache
+def built_in_defaults(group: str, name: str) -> dict[str, Any]:
+    return OmegaConf.to_container(Composer.of().compose([], f"{group}/{name}")[group])  # type: ignore[return-value]
+
+
+def departures(settings: dict[str, Any], defaults: dict[str, Any]) -> list[str]:
+    """The dotted keys whose values are not the defaults."""
+    usual = flatten(defaults)
+    return [key for key, value in flatten(settings).items() if key not in usual or value != usual[key]]
 
 
 def build(config: Any) -> Any:
     """The method or benchmark of a resolved config. Its strings are data, never interpolations."""
-    literal = {key: _literal(value) for key, value in config.items()}
     try:
-        return instantiate(literal, _convert_="all")
+        return instantiate(literal(dict(config)), _convert_="all")
     except InstantiationException as error:
         cause = error.__cause__
         if isinstance(cause, DataError):
             raise cause from None
         if isinstance(cause, ValidationError):
             raise explain(cause) from error
-        reason = one_line(cause or error)[:200]
+        reason = located(cause or error)
         raise DataError(f"Cannot build {config.get('_target_')}: {reason}") from error
 
 
@@ -93,15 +140,17 @@ def explain(error: ValidationError) -> DataError:
     return DataError(f"Impossible setting {where}={first['input']}: {first['msg']}." if where else f"{first['msg']}.")
 
 
-def _literal(value: Any) -> Any:
+def literal(value: Any) -> Any:
+    """With each string safe from interpolation."""
+    if isinstance(value, dict):
+        return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_literal(item) for item in value]
+        return [literal(item) for item in value]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def named(group: str, name: str, *overrides: str) -> Any:
     """A built-in method or dataset: `named("method", "nmmr_v", "width=64")`."""
-    composer = Composer()
-    composer.check_name(group, name)
-    config = composer.compose([f"{group}={name}", *(f"{group}.{override}" for override in overrides)])
+    check_name(group, name, options(group))
+    config = Composer.of().compose([f"{group}.{override}" for override in overrides], f"{group}/{name}")
     return build(OmegaConf.to_container(config[group], resolve=True))

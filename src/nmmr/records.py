@@ -1,6 +1,9 @@
 """The stored result of one run: OUT/runs/<id>/result.json."""
 
 import json
+import platform
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,30 @@ REQUIRED: dict[str, Any] = {
     "n": int | None,
     "seed": int,
 }
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("nmmr", "torch", "numpy", "pytorch-lightning")}
+    return libraries | {"python": platform.python_version()}
+
+
+def new_record(dataset: str, method: str, config: dict[str, Any]) -> Record:
+    """That of a run with no result yet."""
+    return {
+        "format": FORMAT,
+        "status": "ok",
+        "reason": None,
+        "dataset": dataset,
+        "method": method,
+        "n": config["n"],
+        "seed": config["seed"],
+        "config": config,
+        "versions": _versions(),
+        "metrics": {},
+        "curve": {"treatment": [], "estimate": [], "truth": []},
+        "history": [],
+    }
 
 
 def read_record(path: Path) -> Record | None:

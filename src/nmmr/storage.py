@@ -1,11 +1,14 @@
-"""Files that are either whole or absent, whatever happens while they are written."""
+"""Where files may be written, and how."""
 
 import os
 from pathlib import Path
 from uuid import uuid4
 
+from nmmr.errors import DataError
+
 
 def write_atomically(path: Path, content: str | bytes) -> None:
+    """The file is whole or absent, whatever happens while it is written."""
     partial = path.with_name(f".{path.name}.{uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
@@ -15,3 +18,16 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def keep_caches_in(folder: Path) -> None:
+    """Libraries would otherwise write to the home and temporary folders."""
+    for variable, name in (("MPLCONFIGDIR", "matplotlib"), ("TORCHINDUCTOR_CACHE_DIR", "torch")):
+        os.environ.setdefault(variable, str(folder.absolute() / name))
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse, before any work, a folder that could not be made or written."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise DataError(f"Cannot write to {folder}: {existing} is not a writable folder.")

@@ -1,7 +1,6 @@
 """What the commands share."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,14 +15,7 @@ class Parser(argparse.ArgumentParser):
         raise DataError(f"{message}. See {self.prog} --help.")
 
 
-def keep_caches_in(folder: Path) -> None:
-    """Libraries would otherwise write to the home and temporary folders."""
-    for variable, name in (("MPLCONFIGDIR", "matplotlib"), ("TORCHINDUCTOR_CACHE_DIR", "torch")):
-        os.environ.setdefault(variable, str(folder.absolute() / name))
-
-
-def check_folder(folder: Path) -> None:
-    """Refuse, before any work, a folder that could not be made or written."""
-    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    if not (existing.is_dir() and os.access(existing, os.W_OK)):
-        raise DataError(f"Cannot write to {folder}: {existing} is not a writable folder.")
+def results_folder(folder: Path) -> Path:
+    if not (folder / "runs").is_dir():
+        raise DataError(f"There are no results in {folder}. Give the folder that a sweep had as out.")
+    return folder

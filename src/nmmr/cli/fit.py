@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nmmr.cli.common import Parser, check_folder, keep_caches_in
-from nmmr.configs import Composer
+from nmmr.cli.common import Parser
+from nmmr.configs import check_name, options
 from nmmr.errors import DataError
+from nmmr.storage import check_folder, keep_caches_in
 
 ABOUT = """Estimate the effect of a treatment that an unmeasured variable confounds. Nothing is sent anywhere.
 
@@ -62,7 +63,7 @@ def main(arguments: list[str]) -> int:
     given = vars(parser().parse_args(arguments))
     file, out, as_json = given.pop("file"), given.pop("out", None), given.pop("json", False)
     if "method" in given:
-        Composer().check_name("method", given["method"])
+        check_name("method", given["method"], options("method"))
     if out:
         check_folder(out)
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from nmmr.cli import fit, report, run
+from nmmr.cli import fit, report, run, sync
 from nmmr.errors import DataError, FitError
 
 
@@ -16,6 +16,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 return fit.main(rest)
             case ["report", *rest]:
                 return report.main(rest)
+            case ["sync", *rest]:
+                return sync.main(rest)
             case _:
                 return run.main(arguments)
     except (DataError, FitError, OSError) as error:

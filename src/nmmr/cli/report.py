@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from nmmr.cli.common import Parser, keep_caches_in
-from nmmr.errors import DataError
+from nmmr.cli.common import Parser, results_folder
+from nmmr.storage import keep_caches_in
 
 
 def main(arguments: list[str]) -> int:
@@ -11,9 +11,7 @@ def main(arguments: list[str]) -> int:
         prog="nmmr report", description="Write report.html, summary.csv and figures/ for a sweep, finished or not."
     )
     parser.add_argument("folder", type=Path, metavar="DIR", help="the sweep's out")
-    folder = parser.parse_args(arguments).folder
-    if not (folder / "runs").is_dir():
-        raise DataError(f"There are no results in {folder}. Give the folder that a sweep had as out.")
+    folder = results_folder(parser.parse_args(arguments).folder)
     keep_caches_in(folder / ".cache")
 
     from nmmr.reports.study_page import write_report

@@ -10,7 +10,7 @@ def gram(left: Tensor, right: Tensor) -> Tensor:
     """exp(-|l - r|^2 / 2) for every pair of rows. Divide the points by a bandwidth first."""
     exponent = torch.addmm(-0.5 * right.square().sum(1), left, right.T)
     # The floor keeps results out of the denormal range, where arithmetic is many times slower.
-    return exponent.sub_(0.5 * left.square().sum(1, keepdim=True)).clamp_(-40, 0).exp_()
+    return exponent.sub_(0.5 * left.square().sum(1, keepdim=True)).clamp_min_(-40).clamp_max_(0).exp_()
 
 
 def median_distance(points: Tensor) -> float:

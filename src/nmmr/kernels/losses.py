@@ -38,28 +38,34 @@ class ExactKernel:
 
 @dataclass
 class LowRankKernel:
-    """K = FF' + diag(nugget), so that r'Kr costs time linear in n."""
+    """K = FF' + diag(nugget), so that r'Kr costs time linear in n.
+
+    In a stack, F is (replicates, n, rank) and the nugget (replicates, 1, n).
+    """
 
     features: Tensor
     nugget: Tensor
 
     @cached_property
     def diagonal(self) -> Tensor:
-        return torch.linalg.vector_norm(self.features, dim=1).square() + self.nugget
+        return torch.linalg.vector_norm(self.features, dim=-1).square().view_as(self.nugget) + self.nugget
 
     def quadratic(self, residual: Tensor) -> Tensor:
-        return (residual @ self.features).square().sum(-1) + residual.square() @ self.nugget
+        return (residual @ self.features).square().sum(-1) + (residual.square() * self.nugget).sum(-1)
 
 
-def moment_loss(kernel: Kernel, residual: Tensor, statistic: Statistic) -> Tensor:
-    """V = r'Kr / n^2. U leaves out the diagonal of K and divides by n(n - 1), which makes it unbiased."""
-    n = residual.shape[-1]
+def moment_loss(kernel: Kernel, residual: Tensor, statistic: Statistic, n: int | None = None) -> Tensor:
+    """V = r'Kr / n^2. U leaves out the diagonal of K and divides by n(n - 1), which makes it unbiased.
+
+    Give `n` if the rows are padded with some on which K is zero.
+    """
+    n = n or residual.shape[-1]
     if statistic == "v":
         return kernel.quadratic(residual) / n**2
-    return (kernel.quadratic(residual) - residual.square() @ kernel.diagonal) / (n * (n - 1))
+    return (kernel.quadratic(residual) - (residual.square() * kernel.diagonal).sum(-1)) / (n * (n - 1))
 
 
-def guard(kernel: Kernel, move: Tensor) -> Tensor:
+def guard(kernel: Kernel, move: Tensor, n: int | None = None) -> Tensor:
     """What bounds the U loss below: the diagonal that it left out, charged on a move from some reference fit."""
-    n = move.shape[-1]
-    return move.square() @ kernel.diagonal / (n * (n - 1))
+    n = n or move.shape[-1]
+    return (move.square() * kernel.diagonal).sum(-1) / (n * (n - 1))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nmmr.data.sample import CHUNK, Sample
 from nmmr.data.scaling import Scaler
-from nmmr.errors import DataError, FitError, Unsupported
+from nmmr.errors import FitError, Unsupported
 from nmmr.methods.profiles import with_profiles
 from nmmr.modules import PlainModule, load_module, save_module
 
@@ -70,6 +70,8 @@ class Method(ABC):
     """Whether `solve` takes images as they are, rather than a summary of them."""
     ranks: ClassVar[bool] = True
     """Whether a column may gain a companion: normal scores for heavy tails, the fitted effect for a narrow one."""
+    stacks: ClassVar[bool] = False
+    """Whether all of its training can be stacked. A study then prepares small samples on the CPU, even for a GPU."""
     score_draws: ClassVar[int] = 100_000
     """The fresh rows over which a tabular benchmark averages h."""
 
@@ -106,17 +108,6 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
-
-
-def choose_device(accelerator: str, job: int = 0) -> torch.device:
-    """One device for one job. Jobs take the visible GPUs in turn."""
-    if accelerator not in ("auto", "cpu", "gpu"):
-        raise DataError(f"accelerator must be auto, cpu or gpu, not {accelerator!r}.")
-    if accelerator != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda", job % torch.cuda.device_count())
-    if accelerator == "gpu":
-        raise DataError("accelerator=gpu, but torch finds no CUDA device. Use accelerator=auto or accelerator=cpu.")
-    return torch.device("cpu")
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from nmmr.networks.mlp import mlp
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches, noise_like
 from nmmr.training.learner import Minimiser, Schedule
-from nmmr.training.trainer import train
+from nmmr.training.stacking import train
 
 POSTERIOR_DRAWS = 2000
 

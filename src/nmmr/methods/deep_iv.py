@@ -14,7 +14,7 @@ from nmmr.networks.mlp import OnRegressors, mlp
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches, noise_like
 from nmmr.training.learner import Minimiser, Schedule
-from nmmr.training.trainer import train
+from nmmr.training.stacking import train
 
 DRAWS = 4
 """For each factor of the second stage's product."""

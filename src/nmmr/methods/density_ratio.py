@@ -17,7 +17,7 @@ from nmmr.kernels.gaussian import median_distance, nystrom
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches
 from nmmr.training.learner import Minimiser, Schedule
-from nmmr.training.trainer import train
+from nmmr.training.stacking import train
 
 Ratio = Callable[[Sample, Sample], Tensor]
 """The matrix of r(w_j | z_i), with a row for each j of the first sample and a column for each i of the second."""

@@ -22,7 +22,7 @@ from nmmr.networks.mlp import mlp
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches
 from nmmr.training.learner import Learner, Schedule
-from nmmr.training.trainer import train
+from nmmr.training.stacking import train
 
 
 @settings

@@ -19,7 +19,7 @@ from nmmr.methods.pmmr import best_single_kernel
 from nmmr.networks.mlp import OnRegressors, mlp
 from nmmr.settings import settings
 from nmmr.training.learner import Minimiser, Schedule
-from nmmr.training.trainer import train
+from nmmr.training.stacking import train
 
 POINTS = 256
 MOST_RATIO_ROWS = 50_000

@@ -12,9 +12,8 @@ from nmmr.methods.least_squares import with_z
 from nmmr.networks.architecture import Architecture
 from nmmr.networks.tabular import as_inputs
 from nmmr.settings import settings
-from nmmr.training.evidence_learner import EvidenceLearner, squared_error
+from nmmr.training.evidence_fit import EvidenceFit
 from nmmr.training.stages import NewtonSchedule
-from nmmr.training.trainer import train
 
 
 @settings
@@ -28,6 +27,7 @@ class NaiveNet(Method):
     images: ImageSettings
 
     kind = "unadjusted"
+    stacks = True
 
     def scaler(self, sample: Sample) -> Scaler:
         return Scaler.fit(sample, pixels=True, ranks=True)
@@ -44,7 +44,5 @@ class NaiveNet(Method):
         screen = self.screening.run(sample)
         network, prior = self.network.build(sample, screen.relevant, self.width, self.members)
         inputs, outcome = as_inputs(sample.regressors), sample.outcome.float()[None]
-        learner = EvidenceLearner(
-            network, prior, inputs, outcome, squared_error(inputs), "v", self.training, screen.dependence[:1]
-        )
-        return Bridge(network, history=train(learner, sample.device))
+        fit = EvidenceFit(network, prior, inputs, outcome, None, "v", self.training, screen.dependence[:1])
+        return Bridge(network, history=fit.run())

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
-from nmmr.kernels.losses import LowRankKernel, Statistic
+from nmmr.kernels.losses import Statistic
 from nmmr.kernels.screening import Screening
 from nmmr.methods.base import Bridge, Method
 from nmmr.methods.image_bridge import ImageSettings, fit_images
@@ -20,9 +20,8 @@ from nmmr.methods.nmmr_kernel import LearntKernel
 from nmmr.networks.architecture import Architecture
 from nmmr.networks.tabular import as_inputs
 from nmmr.settings import settings
-from nmmr.training.evidence_learner import EvidenceLearner
+from nmmr.training.evidence_fit import EvidenceFit
 from nmmr.training.stages import NewtonSchedule
-from nmmr.training.trainer import train
 
 
 @settings
@@ -36,6 +35,8 @@ class NMMR(Method):
     training: NewtonSchedule
     images: ImageSettings
 
+    stacks = True
+
     def scaler(self, sample: Sample) -> Scaler:
         return Scaler.fit(sample, pixels=True, ranks=True)
 
@@ -47,14 +48,6 @@ class NMMR(Method):
         kernel, controls = self.kernel.fit(sample, screen, self.network)
         counts = [columns.shape[1] for columns in controls]
         network, prior = self.network.build(sample, screen.relevant, self.width, self.members, counts)
-        learner = EvidenceLearner(
-            network,
-            prior,
-            as_inputs(sample.regressors, *controls),
-            sample.outcome.float()[None],
-            lambda n: LowRankKernel(kernel.features[:n], kernel.nugget[:n]),
-            self.statistic,
-            self.training,
-            screen.dependence[:1],
-        )
-        return Bridge(network, history=train(learner, sample.device))
+        inputs, outcome = as_inputs(sample.regressors, *controls), sample.outcome.float()[None]
+        fit = EvidenceFit(network, prior, inputs, outcome, kernel, self.statistic, self.training, screen.dependence[:1])
+        return Bridge(network, history=fit.run())

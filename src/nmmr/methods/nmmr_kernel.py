@@ -19,9 +19,9 @@ from nmmr.kernels.screening import Screen
 from nmmr.networks.architecture import Architecture
 from nmmr.networks.tabular import as_inputs
 from nmmr.settings import settings
-from nmmr.training.evidence_learner import CHUNK, EvidenceLearner, squared_error
+from nmmr.training.evidence_fit import EvidenceFit
+from nmmr.training.evidence_learner import CHUNK
 from nmmr.training.stages import NewtonSchedule
-from nmmr.training.trainer import train
 
 Features = Callable[[slice], Tensor]
 
@@ -54,7 +54,7 @@ class LearntKernel:
         """The kernel on the sample's rows, and the controls: the reduced form's residuals, then their products."""
         n, dependence = len(sample), float(screen.dependence[0])
         reduced = self.reduced_form(sample, screen, architecture)
-        fitted = reduced.predict(reduced.network.weights.detach(), n).T
+        fitted = reduced.predict(n).T
         residual = reduced.targets.T - fitted
         features, smooth = self.features(sample, screen, reduced, fitted)
         parts = [slice(start, start + CHUNK) for start in range(0, n, CHUNK)]
@@ -102,7 +102,7 @@ class LearntKernel:
         mixed = [residual * sample.treatment[:, :1].float(), outer(few, fitted[:, : self.most_squared])]
         return torch.cat([*mixed, centred], 1)
 
-    def reduced_form(self, sample: Sample, screen: Screen, architecture: Architecture) -> EvidenceLearner:
+    def reduced_form(self, sample: Sample, screen: Screen, architecture: Architecture) -> EvidenceFit:
         """One member for the outcome and one for each endogenous column, trained on the squared error."""
         if sample.proximal:
             given = sample.with_roles(proxies=("instruments",))
@@ -110,13 +110,12 @@ class LearntKernel:
             given = sample.with_roles(treatment=("instruments",))
         inputs, targets = as_inputs(given.regressors), screen.targets.T.float()
         network, prior = architecture.build(given, screen.relevant, self.width, len(targets))
-        kernel_on = squared_error(inputs)
-        learner = EvidenceLearner(network, prior, inputs, targets, kernel_on, "v", self.training, screen.dependence)
-        train(learner, sample.device)
-        return learner
+        fit = EvidenceFit(network, prior, inputs, targets, None, "v", self.training, screen.dependence)
+        fit.run()
+        return fit
 
     def features(
-        self, sample: Sample, screen: Screen, reduced: EvidenceLearner, fitted: Tensor
+        self, sample: Sample, screen: Screen, reduced: EvidenceFit, fitted: Tensor
     ) -> tuple[Features, Features]:
         """From rows to their raw moment features, and to the few of those on which the noise is modelled."""
         treatment, covariates = sample.treatment.float(), sample.covariates[:, screen.relevant].float()
@@ -134,7 +133,7 @@ class LearntKernel:
         on_index, on_all = gaussian(index / spread, self.landmarks), gaussian(everything, self.landmarks)
         on_lead = gaussian(lead, 24, self.treatment_bandwidth)
         weights = reduced.network.weights.detach()[:1]
-        scale = (reduced.prior.variance[0] / reduced.noise[0]).sqrt().clamp(max=1)
+        scale = (reduced.prior.variance[0] / reduced.progress.noise[0]).sqrt().clamp(max=1)
 
         def smooth(rows: slice) -> Tensor:
             return torch.cat([reduced.inputs[:1, rows].T, fitted[rows], on_index(rows)], 1)

@@ -1,6 +1,6 @@
 """NMMR as published: raw inputs, a kernel of bandwidth 1, and the exact kernel matrix of each batch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -9,15 +9,14 @@ from torch import Tensor
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
 from nmmr.kernels.gaussian import gram
-from nmmr.kernels.losses import ExactKernel, Statistic
+from nmmr.kernels.losses import ExactKernel, Statistic, moment_loss
 from nmmr.methods.base import Bridge, Method
 from nmmr.networks.images import OnImages, published_network
 from nmmr.networks.mlp import OnRegressors, mlp
 from nmmr.settings import settings
-from nmmr.training.batches import batches
+from nmmr.training.descent import Descent
 from nmmr.training.learner import Schedule
-from nmmr.training.moment_network import Batch, MomentNetwork
-from nmmr.training.trainer import train
+from nmmr.training.stacking import train
 
 PIXEL_SCALE = 0.05
 
@@ -43,6 +42,7 @@ class PublishedNMMR(Method):
     images: Epochs
 
     pixels = True
+    stacks = True
     score_draws = 1000
 
     def scaler(self, sample: Sample) -> Scaler:
@@ -55,20 +55,20 @@ class PublishedNMMR(Method):
     def solve(self, sample: Sample) -> Bridge:
         sample = sample.single()
         if sample.has_images:
-            towers = published_network(sample.treatment.shape[-1])
+            towers = published_network(sample.treatment.shape[-1]).to(sample.device)
             points = torch.cat([PIXEL_SCALE * sample.treatment.flatten(1), sample.instruments], 1)
             return Bridge(
                 OnImages(towers), history=self.learn(towers, towers.inputs(sample), points, sample, self.images)
             )
-        network = mlp([sample.regressors.shape[1], *[self.width] * self.depth, 1])
+        network = mlp([sample.regressors.shape[1], *[self.width] * self.depth, 1]).to(sample.device)
         history = self.learn(network, (sample.regressors,), sample.conditioning, sample, self.training)
         return Bridge(OnRegressors(network), history=history)
 
     def learn(
         self, network: torch.nn.Module, inputs: tuple[Tensor, ...], points: Tensor, sample: Sample, epochs: Epochs
     ) -> list[tuple[int, float]]:
-        def stream() -> Iterator[Batch]:
-            for rows in batches(len(sample), epochs.batch_size, sample.device):
-                yield Batch(tuple(part[rows] for part in inputs), sample.outcome[rows], self.kernel(points[rows]))
+        descent = Descent(network, self.loss, (sample.outcome, points, *inputs), epochs.schedule(len(sample)))
+        return train(descent, sample.device)
 
-        return train(MomentNetwork(network, stream(), self.statistic, epochs.schedule(len(sample))), sample.device)
+    def loss(self, network: Callable[..., Tensor], outcome: Tensor, points: Tensor, *inputs: Tensor) -> Tensor:
+        return moment_loss(self.kernel(points), outcome - network(*inputs).flatten(), self.statistic)

@@ -13,6 +13,7 @@ class Prior(PlainModule):
     """A weight's variance is its first guess, times a factor for its group, times a factor of its own.
 
     The group's factor switches a whole branch off. The weight's own lets a few units of a branch stand out.
+    In a stack, every tensor has one more leading dimension.
     """
 
     centre: Tensor
@@ -27,14 +28,14 @@ class Prior(PlainModule):
     @classmethod
     def around(cls, centre: Tensor, guess: Tensor, groups: Tensor, owners: Tensor) -> "Prior":
         table = lambda labels: (labels[:, None] == torch.arange(int(groups.max()) + 1)).float()
-        return cls(centre, guess, table(groups), table(owners), torch.ones_like(centre), torch.ones_like(centre))
+        return cls(centre, guess[None], table(groups), table(owners), torch.ones_like(centre), torch.ones_like(centre))
 
     @property
     def variance(self) -> Tensor:
         return self.guess * self.group_factor * self.own_factor
 
     def penalty(self, weights: Tensor) -> Tensor:
-        return ((weights - self.centre).square() / self.variance).sum(1)
+        return ((weights - self.centre).square() / self.variance).sum(-1)
 
     def update(self, weights: Tensor, doubt: Tensor, conviction: float, tails: float) -> None:
         """One fixed-point step, given the weights' posterior mean and variance.
@@ -43,8 +44,8 @@ class Prior(PlainModule):
         with `tails` degrees of freedom. A group pays for every weight that it lets the data resolve, so that units
         which have only turned toward noise are switched off.
         """
-        squares, learnt = (weights - self.centre).square() / self.guess, self.membership.any(1)
+        squares, learnt = (weights - self.centre).square() / self.guess, self.membership.any(-1).unsqueeze(-2)
         resolved = (1 - doubt / self.variance).clamp(min=0)
         factor = ((squares / self.own_factor) @ self.membership + conviction) / (resolved @ self.owners + conviction)
-        self.group_factor = (factor @ self.membership.T).where(learnt, 1)
+        self.group_factor = (factor @ self.membership.mT).where(learnt, 1)
         self.own_factor = ((tails + (squares + doubt / self.guess) / self.group_factor) / (tails + 1)).where(learnt, 1)

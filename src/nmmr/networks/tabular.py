@@ -2,6 +2,7 @@
 
 A hidden unit sees one branch of the columns: the treatment, the proxies, one covariate, the covariates, or all.
 Every branch has units of each activation. All the weights of a member are one row of `weights`.
+In a stack of replicates, the weights and the inputs have one more leading dimension.
 """
 
 import torch
@@ -15,17 +16,17 @@ ACTIVATIONS = 4
 
 
 def activations(inputs: Tensor) -> Tensor:
-    """A step, a corner, a wave and a bump, along the second dimension."""
-    step, corner, wave, bump = inputs.unbind(1)
+    """A step, a corner, a wave and a bump, along the third dimension from the end."""
+    step, corner, wave, bump = inputs.unbind(-3)
     # The cap keeps the bump out of the denormal range, where arithmetic is many times slower.
     bump = (-0.5 * bump.square().clamp(max=40)).exp()
-    return torch.stack([step.tanh(), 0.5 * (1 + corner.square()).sqrt(), wave.sin(), bump], 1)
+    return torch.stack([step.tanh(), 0.5 * (1 + corner.square()).sqrt(), wave.sin(), bump], -3)
 
 
 def slopes(inputs: Tensor, outputs: Tensor) -> Tensor:
     """The derivatives of `activations`, given its outputs."""
-    (_, corner, wave, bump), (stepped, cornered, _, bumped) = inputs.unbind(1), outputs.unbind(1)
-    return torch.stack([1 - stepped.square(), 0.25 * corner / cornered, wave.cos(), -bump * bumped], 1)
+    (_, corner, wave, bump), (stepped, cornered, _, bumped) = inputs.unbind(-3), outputs.unbind(-3)
+    return torch.stack([1 - stepped.square(), 0.25 * corner / cornered, wave.cos(), -bump * bumped], -3)
 
 
 def as_inputs(*columns: Tensor) -> Tensor:
@@ -46,32 +47,44 @@ class TabularNetwork(PlainModule):
     """Of each activation."""
     columns: int
 
+    @property
+    def counts(self) -> list[int]:
+        return [self.terms.shape[1], ACTIVATIONS * self.units, ACTIVATIONS * self.connections.shape[1]]
+
     def parts(self, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The linear path's weights, the units' output weights, and the hidden layer as a dense matrix."""
-        counts = [self.terms.shape[1], ACTIVATIONS * self.units, ACTIVATIONS * self.connections.shape[1]]
-        linear, output, links = weights.split(counts, 1)
-        hidden = weights.new_zeros(len(weights), ACTIVATIONS, self.units, self.columns)
-        hidden[:, :, self.connections[0], self.connections[1]] = links.unflatten(1, (ACTIVATIONS, -1))
-        return linear, output.unflatten(1, (ACTIVATIONS, -1)), hidden
+        linear, output, links = weights.split(self.counts, -1)
+        hidden = weights.new_zeros(*weights.shape[:-1], ACTIVATIONS, self.units * self.columns)
+        places = self.connections[0] * self.columns + self.connections[1]
+        hidden = hidden.index_copy(-1, places, links.unflatten(-1, (ACTIVATIONS, -1)))
+        return linear, output.unflatten(-1, (ACTIVATIONS, -1)), hidden.unflatten(-1, (self.units, self.columns))
 
     def products(self, inputs: Tensor) -> Tensor:
-        return inputs.index_select(0, self.terms[0]) * inputs.index_select(0, self.terms[1])
+        return inputs.index_select(-2, self.terms[0]) * inputs.index_select(-2, self.terms[1])
+
+    def sums(self, hidden: Tensor, inputs: Tensor) -> Tensor:
+        """Each unit's input at each row."""
+        return (hidden.flatten(-4, -2) @ inputs).unflatten(-2, hidden.shape[-4:-1])
 
     def members(self, weights: Tensor, inputs: Tensor) -> Tensor:
         """Each member's output at each row."""
         linear, output, hidden = self.parts(weights)
-        units = activations(hidden @ inputs).flatten(1, 2)
-        return linear @ self.products(inputs) + (output.flatten(1)[:, None] @ units)[:, 0]
+        units = activations(self.sums(hidden, inputs)).flatten(-3, -2)
+        return linear @ self.products(inputs) + (output.flatten(-2).unsqueeze(-2) @ units).squeeze(-2)
 
+    @torch.no_grad()
     def jacobian(self, weights: Tensor, inputs: Tensor) -> Tensor:
         """The derivative of each member's output by each of its weights, at each row."""
         _, output, hidden = self.parts(weights)
-        units = activations(sums := hidden @ inputs)
-        links = (output[..., None] * slopes(sums, units)).index_select(2, self.connections[0])
-        links *= inputs.index_select(0, self.connections[1])
-        return torch.cat(
-            [self.products(inputs).expand(len(weights), -1, -1), units.flatten(1, 2), links.flatten(1, 2)], 1
-        )
+        units = activations(sums := self.sums(hidden, inputs))
+        result = inputs.new_empty(*weights.shape, inputs.shape[-1])
+        by_linear, by_output, by_links = result.split(self.counts, -2)
+        by_linear.copy_(self.products(inputs).unsqueeze(-3))
+        by_output.copy_(units.flatten(-3, -2))
+        links = slopes(sums, units).mul_(output[..., None]).index_select(-2, self.connections[0])
+        seen = inputs.index_select(-2, self.connections[1])[..., None, None, :, :]
+        torch.mul(links, seen, out=by_links.unflatten(-2, (ACTIVATIONS, -1)))
+        return result
 
     def without_controls(self, rows: Sample) -> Tensor:
         inputs = as_inputs(rows.regressors)

@@ -1,7 +1,5 @@
 """Summarise runs over a family of numbered designs, whose errors differ by orders of magnitude."""
 
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 
@@ -16,7 +14,7 @@ def in_family(runs: pd.DataFrame) -> pd.Series:
 def by_design(runs: pd.DataFrame) -> pd.DataFrame:
     """One row for each design, method and n, with the mean error of its replicates."""
     counts = {status: runs.status == status for status in ("ok", "failed", "skipped")}
-    cells = runs.assign(method=_departures(runs.method), **counts).groupby(["name", "method", "n", "dataset"])
+    cells = runs.assign(**counts).groupby(["name", "method", "n", "dataset"])
     return cells[["c_mse", "fit_seconds"]].mean().join(cells[list(counts)].sum()).reset_index()
 
 
@@ -30,12 +28,3 @@ def summarise_family(runs: pd.DataFrame) -> pd.DataFrame:
     )
     table["fit_seconds_median"] = cells.fit_seconds.median()
     return table.join(cells[["ok", "failed", "skipped"]].sum()).reset_index().rename(columns={"name": "dataset"})
-
-
-def _departures(labels: pd.Series) -> pd.Series:
-    """Leave out of each method's label the settings that most of its variants share, as in an ablation."""
-    variants = [label.split(" ") for label in labels.unique()]
-    counts = Counter((words[0], word) for words in variants for word in words)
-    usual = lambda name, word: "=" in word and 2 * counts[name, word] > counts[name, name]
-    short = {" ".join(words): " ".join(word for word in words if not usual(words[0], word)) for words in variants}
-    return labels.map(short) if len(set(short.values())) == len(short) else labels

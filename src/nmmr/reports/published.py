@@ -2,11 +2,7 @@
 
 from typing import Any
 
-DEFAULTS: dict[str, dict[str, Any]] = {
-    "demand": {"z_noise": 1, "w_noise": 1, "cap": 5},
-    "hartford": {"correlation": 0.5, "noise": 1},
-}
-"""The settings under which a dataset's figures were measured."""
+from nmmr.reports.labels import changed
 
 # Medians of 20 replicates from the result files of Kompa et al. (2022).
 _DEMAND = {
@@ -52,10 +48,10 @@ _FIGURES: dict[str, tuple[tuple[int, ...], dict[str, Any]]] = {
 
 
 def published(record: dict[str, Any]) -> float | None:
+    """Only for a run with the default settings, under which the figure was measured."""
     config, dataset = record["config"], record["dataset"]
-    if dataset not in _FIGURES or any(
-        config["dataset"].get(key, value) != value for key, value in DEFAULTS.get(dataset, {}).items()
-    ):
+    departs = {*changed(record, "dataset"), *changed(record, "method")} - {"with_z"}
+    if dataset not in _FIGURES or departs or config.keys() & {"trainer", "inference", "code"}:
         return None
     sizes, methods = _FIGURES[dataset]
     method = record["method"].removesuffix("_paper") + ("+z" if config["method"].get("with_z") else "")

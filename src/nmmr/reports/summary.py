@@ -1,37 +1,16 @@
 """Group records into cells of replicates, and tabulate them."""
 
-from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
-from nmmr.records import Record, flatten
+from nmmr.records import Record
 from nmmr.reports.coverage import CELL, has_intervals, readable_coverage, summarise_coverage
 from nmmr.reports.family import in_family, summarise_family
+from nmmr.reports.labels import labels
 from nmmr.reports.published import published
 
 MOST_LINES = 100
-
-
-def _labels(records: list[Record], part: str) -> list[str]:
-    """Each record's dataset or method, followed by whichever settings differ among records of that name."""
-    extra = lambda r: (
-        {"data": r["config"].get("data"), "path": None}
-        if part == "dataset"
-        else {"nmmr": r["versions"]["nmmr"]} | flatten(r["config"].get("inference", {}), "inference.")
-    )
-    show = lambda value: f"{value:.15g}" if isinstance(value, float) else str(value)
-    settings = [{key: show(value) for key, value in (flatten(r["config"][part]) | extra(r)).items()} for r in records]
-    variants: dict[str, set[frozenset[tuple[str, str]]]] = defaultdict(set)
-    for record, values in zip(records, settings, strict=True):
-        variants[record[part]].add(frozenset(values.items()))
-    shared = {name: frozenset.intersection(*sets) for name, sets in variants.items()}
-    if part == "method" and len({values["nmmr"] for values in settings}) > 1:
-        shared = {name: frozenset(item for item in items if item[0] != "nmmr") for name, items in shared.items()}
-    return [
-        " ".join([record[part], *(f"{key}={value}" for key, value in sorted(values.items() - shared[record[part]]))])
-        for record, values in zip(records, settings, strict=True)
-    ]
 
 
 def label(records: list[Record]) -> pd.DataFrame:
@@ -40,8 +19,8 @@ def label(records: list[Record]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "name": [record["dataset"] for record in records],
-            "dataset": _labels(records, "dataset"),
-            "method": _labels(records, "method"),
+            "dataset": labels(records, "dataset"),
+            "method": labels(records, "method"),
             "n": [record["n"] or 0 for record in records],
             "status": [record["status"] for record in records],
             **{name: pd.Series([record["metrics"].get(name) for record in records], dtype=float) for name in metrics},

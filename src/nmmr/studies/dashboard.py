@@ -1,8 +1,10 @@
 """The W&B workspace of a project, as code."""
 
+from pathlib import Path
 from typing import Any
 
 from nmmr.errors import require_extra
+from nmmr.studies.tracking import SUPERSEDED
 
 
 def workspace(entity: str, project: str) -> Any:
@@ -27,7 +29,8 @@ def workspace(entity: str, project: str) -> Any:
             )
         ],
         "Training": [
-            panels.LinePlot(title="Training loss", x="train/step", y=["train/loss"], log_y=True),
+            panels.LinePlot(title="Training loss", x="train/step", y=["train/loss"]),
+            panels.LinePlot(title="Loss of a fit under way", x="live/seconds", y=["live/loss"]),
             panels.BarPlot(title="Median fit time in seconds", metrics=["fit_seconds"], **by_method),
         ],
     }
@@ -36,5 +39,20 @@ def workspace(entity: str, project: str) -> Any:
         project=project,
         name="nmmr",
         sections=[spaces.Section(name=name, panels=plots, is_open=True) for name, plots in sections.items()],
-        runset_settings=spaces.RunsetSettings(groupby=[spaces.Config(key) for key in ("dataset", "method", "n")]),
+        runset_settings=spaces.RunsetSettings(
+            groupby=[spaces.Config(key) for key in ("dataset", "method", "n")],
+            filters=spaces.And(spaces.Tags().notin([SUPERSEDED])),
+        ),
     )
+
+
+def save(built: Any, note: Path) -> str:
+    """Update the view whose address is in `note`, or make one and note its address."""
+    if note.exists():
+        view = type(built).from_url(note.read_text())
+        view.sections, view.runset_settings = built.sections, built.runset_settings
+        built = view
+    url = str(built.save().url)
+    note.parent.mkdir(parents=True, exist_ok=True)
+    note.write_text(url)
+    return url

@@ -14,23 +14,29 @@ Text = Annotated[str, BeforeValidator(str)]
 class Tracking:
     mode: Literal["offline", "online", "disabled"]
     project: Text
-    entity: str | None
+    entity: Text | None
+    group: Text | None
+    tags: Annotated[list[Text], BeforeValidator(lambda tags: tags if isinstance(tags, list) else [tags])]
+    timeout: PositiveInt
 
 
 @settings
 class Packing:
     runs: PositiveInt
-    min_jobs: PositiveInt
+    min_jobs: PositiveInt | None
     max_jobs: PositiveInt
 
 
 @settings
 class Options:
-    out: Annotated[Path, BeforeValidator(lambda value: Path(str(value)).expanduser().absolute())]
+    out: Path
     accelerator: Literal["auto", "cpu", "gpu"]
     threads: PositiveInt
     overwrite: bool
     save_model: bool
     wandb: Tracking
     pack: Packing
-    config_dir: Path | None
+    folders: tuple[Path, ...]
+    """Where the user's own modules may be."""
+    start: Path
+    """The folder in which the command was given."""

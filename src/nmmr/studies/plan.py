@@ -5,30 +5,31 @@ would cost more than a tenth of a second each, even for runs that are already fi
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, product
+from functools import cache
+from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
-from hydra.errors import OverrideParseException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError
 from pydantic import ValidationError
 
-from nmmr.configs import GROUPS, Composer, explain
-from nmmr.errors import DataError, nearest
+from nmmr.configs import CONF, GROUPS, KEYS, Composer, explain, no_setting, options, translated
+from nmmr.errors import DataError
+from nmmr.records import flatten
+from nmmr.studies.code import code_digest, targets
+from nmmr.studies.grid import MOST_RUNS, choices, parse
 from nmmr.studies.options import Options
 from nmmr.studies.run import Run, file_digest
+from nmmr.studies.trainer_config import OBSERVERS, trainer_arguments
 from nmmr.tables.limits import FEWEST_ROWS, MOST_ROWS
 
-MOST_RUNS = 200_000
-FIXED = {"experiment", "launcher", "hydra", *Options.__dataclass_fields__}  # type: ignore[attr-defined]
-
-KEYS = (FIXED | {"dataset", "method", "ablation", "inference", "n", "seed"}) - {"config_dir"}
+OPTIONS = ("out", "accelerator", "threads", "overwrite", "save_model", "wandb", "pack")
+FIXED = {"experiment", "launcher", *OPTIONS}
 
 
 @dataclass(frozen=True)
@@ -36,89 +37,69 @@ class Plan:
     runs: list[Run]
     options: Options
     composer: Composer
-    config: DictConfig
-    """The whole config of the first run, Hydra's own settings included."""
-
-    @property
-    def serial(self) -> bool:
-        return self.config.hydra.launcher._target_.endswith(".BasicLauncher")
-
-    @property
-    def on_slurm(self) -> bool:
-        return self.config.hydra.launcher._target_.endswith(".SlurmLauncher")
-
-    def describe(self) -> str:
-        shared = {key: _plain(value) for key, value in self.config.items() if key != "hydra"}
-        return OmegaConf.to_yaml(shared | self.runs[0].config) + f"# {len(self.runs):,} runs in all"
+    lines: Sequence[str] = ()
+    """The overrides that choose the first run's config files."""
 
 
-def plan(arguments: Sequence[str], *, multirun: bool, config_dir: Path | None = None) -> Plan:
-    composer = Composer(config_dir)
-    parser = OverridesParser.create(composer.loader)
+def plan_one(config: DictConfig, hydra: Any) -> Plan:
+    """The run of a config that Hydra has composed."""
+    with translated():
+        settings = _options(config, hydra)
+        runs = [_run(config, hydra.runtime.choices, settings, lambda names: code_digest(names, settings.folders))]
+    _check_trainer_is_used(config, runs)
+    return Plan(runs, settings, Composer.of(*settings.folders))
 
-    def parse(lines: Sequence[str]) -> dict[str, Override]:
-        try:
-            return {override.key_or_group: override for override in parser.parse_overrides(list(lines))}
-        except OverrideParseException as error:
-            raise DataError(
-                f"Cannot parse {error.override!r}: settings are key=value, "
-                "and odd characters need quotes, as in \"out='a (1)'\"."
-            ) from error
 
-    given = parse(arguments)
-    for key, override in given.items():
-        if (top := re.split("[./]", key)[0]) not in KEYS:
-            raise DataError(f"There is no setting {top!r}. Nearest: {nearest(top, KEYS)}. See nmmr --cfg.")
-        if override.is_sweep_override() and top in FIXED:
+def plan_grid(composer: Composer, master: DictConfig, listed: Sequence[str], given: Sequence[str]) -> Plan:
+    """`listed` are an experiment's overrides, and `given` the command line's, which win."""
+    overrides = {override.key_or_group: override for override in parse([*listed, *given], composer)}
+    axes = {key: choices(override, composer) for key, override in overrides.items()}
+    for key, lines in axes.items():
+        if (top := re.split("[./@]", key)[0]) not in KEYS:
+            raise no_setting(top)
+        if len(lines) > 1 and top in FIXED:
             raise DataError(f"{key} takes one value for the whole sweep. Quote a value that holds a comma.")
-        if override.is_sweep_override() and not multirun and "experiment" not in given:
-            raise DataError(f"{override.input_line} lists several values. Add -m to sweep over them.")
-    choices = lambda overrides: {key: _choices(key, override, composer) for key, override in overrides.items()}
-    axes = choices(given)
-    if "experiment" in axes:
-        listed = composer.compose(axes["experiment"]).hydra.sweeper.params or {}
-        axes = choices(parse([f"{key}={value}" for key, value in listed.items()])) | axes
     if not 0 < (count := prod(map(len, axes.values()))) <= MOST_RUNS:
         raise DataError(f"That is {count:,} runs; a sweep takes 1 to {MOST_RUNS:,}.")
 
-    values = {line: parse([line])[key].value() for key, lines in axes.items() for line in lines}
-    direct = [
-        key
-        for key, lines in axes.items()
-        if len(lines) > 1 and key not in GROUPS and not any(isinstance(values[line], dict) for line in lines)
-    ]
+    plain = lambda key: overrides[key].get_key_element() == key
+    direct = [key for key in axes if key not in GROUPS and plain(key) and key.split(".")[0] not in FIXED]
+    values = {key: [override.value() for override in parse(axes[key])] for key in direct}
+    files = list(product(*(lines for key, lines in axes.items() if key not in direct)))
+    shared = [line for line in master.hydra.overrides.hydra if line.startswith("hydra.searchpath")]
     runs: dict[str, Run] = {}
-    first: tuple[DictConfig, Options] | None = None
-    try:
-        for lines in product(*(lines[:1] if key in direct else lines for key, lines in axes.items())):
-            config = composer.compose(lines)
-            first = first or (config, _options(config, config_dir))
-            names = config.hydra.runtime.choices
-            for point in product(*(axes[key] for key in direct)):
-                for key, line in zip(direct, point, strict=True):
-                    OmegaConf.update(config, key, values[line])
-                run = Run(names["dataset"], names["method"], _run_config(config), first[1].out)
+    used: set[str] = set()
+    with translated():
+        configs = [composer.compose([*shared, *lines], master.hydra.job.config_name) for lines in files]
+        settings = _options(configs[0], master.hydra)
+        code = cache(lambda names: code_digest(names, settings.folders))
+        for config in configs:
+            # A setting reaches the methods and datasets that have it, so that one can be tuned beside a baseline.
+            keys = [key for key in direct if _set(config, key, values[key][0])]
+            used.update(keys)
+            for point in product(*(values[key] for key in keys)):
+                for key, value in zip(keys, point, strict=True):
+                    OmegaConf.update(config, key, value)
+                run = _run(config, config.hydra.runtime.choices, settings, code)
                 runs[run.id] = run
-    except OmegaConfBaseException as error:
-        raise DataError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-    assert first is not None
-    # Seed by seed, so that an unfinished sweep already compares every method.
-    return Plan(sorted(runs.values(), key=lambda run: run.config["seed"]), first[1], composer, first[0])
+    if unused := [key for key in direct if key not in used]:
+        raise no_setting(unused[0], configs[0])
+    _check_trainer_is_used(configs[0], list(runs.values()))
+    return Plan(_in_order(list(runs.values()), settings.pack.runs), settings, composer, files[0])
 
 
-def _choices(key: str, override: Override, composer: Composer) -> list[str]:
-    if override.is_interval_sweep() or (override.is_delete() and key in GROUPS):
-        raise DataError(f"{override.input_line} is not supported: give a value, a list or a range.")
-    swept = override.is_sweep_override()
-    values = (
-        list(islice(override.sweep_string_iterator(), MOST_RUNS + 1))
-        if swept
-        else [override.get_value_element_as_str()]
-    )
-    if key in GROUPS:
-        for value in values:
-            composer.check_name(key, value.strip("'\""))
-    return [f"{override.get_key_element()}={value}" for value in values] if swept else [str(override.input_line)]
+def _set(config: DictConfig, key: str, value: Any) -> bool:
+    with suppress(ConfigAttributeError, ConfigKeyError):
+        OmegaConf.update(config, key, value)
+        return True
+    return False
+
+
+def _in_order(runs: list[Run], block: int) -> list[Run]:
+    """A block of seeds for every cell in turn, so that an unfinished sweep already compares the methods."""
+    seeds = {seed: rank for rank, seed in enumerate(sorted({run.config["seed"] for run in runs}))}
+    cells = {cell: rank for rank, cell in enumerate(dict.fromkeys(run.cell for run in runs))}
+    return sorted(runs, key=lambda run: (seeds[run.config["seed"]] // block, cells[run.cell], run.config["seed"]))
 
 
 def _plain(config: Any) -> Any:
@@ -127,15 +108,30 @@ def _plain(config: Any) -> Any:
     )
 
 
-def _options(config: DictConfig, config_dir: Path | None) -> Options:
-    values = {key: _plain(config[key]) for key in FIXED - {"experiment", "launcher", "hydra", "config_dir"}}
+def _options(config: DictConfig, hydra: Any) -> Options:
+    if "experiment" in config:
+        raise DataError("An experiment file must start with the line `# @package _global_`.")
+    if unknown := [str(key) for key in config if key not in KEYS]:
+        raise no_setting(unknown[0])
+    if not (set(OPTIONS) <= set(config) and {"dataset", "method"} <= set(hydra.runtime.choices)):
+        raise DataError("A config of your own must start with `defaults: [config, _self_]`.")
+    values = {key: _plain(config[key]) for key in OPTIONS}
+    if asked := isinstance(config.trainer, DictConfig) and config.trainer.get("accelerator"):
+        values["accelerator"] = "gpu" if asked == "cuda" else asked
+    if moved := {str(folder) for folder in (hydra.run.dir, hydra.sweep.dir)} - {str(config.out)}:
+        if len(moved) > 1 or any(line.startswith("out=") for line in hydra.overrides.task):
+            raise DataError("out, hydra.run.dir and hydra.sweep.dir each say where the results go. Give one of them.")
+        values["out"] = moved.pop()
+    values["out"] = Path(hydra.runtime.cwd, Path(str(values["out"])).expanduser())
+    own = [Path(source.path) for source in hydra.runtime.config_sources if source.schema == "file"]
+    own = [folder for folder in own if folder != CONF]
     try:
-        return Options(**values, config_dir=config_dir and config_dir.absolute())
+        return Options(**values, folders=(*own, *(folder.parent for folder in own)), start=hydra.runtime.cwd)
     except ValidationError as error:
         raise explain(error) from error
 
 
-def _run_config(config: DictConfig) -> dict[str, Any]:
+def _run(config: DictConfig, names: Any, settings: Options, code: Callable[[tuple[str, ...]], str]) -> Run:
     run = {key: _plain(config[key]) for key in ("dataset", "method", "n", "seed")}
     for key, low, high in (("n", FEWEST_ROWS, MOST_ROWS), ("seed", 0, 2**63 - 1)):
         value = run[key] = int(run[key]) if isinstance(run[key], float) and run[key].is_integer() else run[key]
@@ -148,5 +144,25 @@ def _run_config(config: DictConfig) -> dict[str, Any]:
             )
         run["inference"] = _plain(config.inference)
     if (path := run["dataset"].get("path")) is not None:
-        run["data"] = file_digest(path)
-    return run
+        run["data"] = file_digest(settings.start / str(path))
+    trainer = trainer_arguments(_plain(config.trainer)) if config.trainer and _trains(run["method"]) else {}
+    run |= {"trainer": kept} if (kept := {key: trainer[key] for key in trainer if key not in OBSERVERS}) else {}
+    run |= {"code": code(own)} if (own := tuple(targets(run))) else {}
+    return Run(names["dataset"], names["method"], run, settings.out, trainer)
+
+
+def _trains(method: dict[str, Any]) -> bool:
+    """Every built-in network has `training` settings. A user's own method may train whatever its settings."""
+    return any(targets(method)) or any("training." in key for key in flatten(method))
+
+
+def _check_trainer_is_used(config: DictConfig, runs: list[Run]) -> None:
+    if trainer_arguments(_plain(config.trainer)) and not any(run.trainer for run in runs):
+        raise DataError("The trainer's settings would have no effect: none of these methods trains a network.")
+
+
+def refuse_shadows(folder: Path) -> None:
+    """Hydra would ignore a file of the user's that has a built-in one's name."""
+    for group in GROUPS:
+        if clashes := sorted(set(options(group)) & set(options(group, folder))):
+            raise DataError(f"{folder / group / clashes[0]}.yaml has a built-in {group}'s name. Rename it.")

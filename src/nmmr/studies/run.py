@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ def file_digest(path: Any) -> str:
     try:
         return _file_digest(Path(path), Path(path).stat().st_mtime_ns)
     except (OSError, TypeError) as error:
-        raise DataError(f"Cannot read dataset.path={path}.") from error
+        raise DataError(f"Cannot read dataset.path, {path}.") from error
 
 
 @lru_cache
@@ -35,8 +35,24 @@ class Run:
     dataset: str
     method: str
     config: dict[str, Any]
-    """All that affects the result: dataset, method, n, seed, any inference, and `data`, the hash of any file read."""
+    """All that affects the result: dataset, method, n, seed, any inference and trainer, and hashes.
+
+    Those are `data`, of any file that is read, and `code`, of a user's own classes.
+    """
     out: Path
+    trainer: dict[str, Any] = field(default_factory=dict)
+    """All the arguments of Lightning's Trainer, including those that only watch."""
+
+    @cached_property
+    def cell(self) -> str:
+        """What the replicates of one setting share."""
+        return digest(
+            [
+                self.dataset,
+                self.method,
+                self.config | {"dataset": self.config["dataset"] | {"path": None}, "seed": None},
+            ]
+        )
 
     @cached_property
     def id(self) -> str:
@@ -58,7 +74,7 @@ class Run:
 
     @property
     def logged(self) -> Path:
-        """An empty file that says W&B has the result."""
+        """The ledger of what W&B was given."""
         return self.folder / "logged"
 
     @property

@@ -1,10 +1,8 @@
 """Fit one configuration and score it against the truth."""
 
 import json
-import platform
-import time
 from functools import lru_cache
-from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,26 +12,42 @@ from nmmr.benchmarks.base import Benchmark, Target
 from nmmr.configs import build
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
-from nmmr.errors import DataError, FitError, Unsupported, one_line
+from nmmr.errors import DataError, FitError, Unsupported, located, one_line
 from nmmr.kernels.gaussian import gram, median_distance
 from nmmr.kernels.losses import ExactKernel, moment_loss
 from nmmr.methods.base import Bridge, Method
-from nmmr.records import FORMAT, Record
+from nmmr.records import Record, new_record
 from nmmr.studies.coverage import score_intervals
 from nmmr.studies.run import Run
+from nmmr.training.stacking import clock
 
 HELD_OUT_ROWS = 2000
+HOST_ROWS = 20_000
+"""Up to this size, a method that stacks sends only its training to a GPU. The rest is too many tiny operations."""
 
 
-@lru_cache(2)
-def _benchmark(config: str, data: str | None) -> Any:
+@lru_cache(4)
+def _built(config: str, *content: str | None) -> Any:
+    """Replicates share one object, and so can share a stack."""
     return build(json.loads(config))
 
 
-def prepare(run: Run) -> tuple[Benchmark, Method, int]:
-    """Build a run's benchmark and method, which checks their settings."""
-    benchmark = _benchmark(json.dumps(run.config["dataset"]), run.config.get("data"))
-    method = build(run.config["method"])
+_TARGETS: list[tuple[Benchmark, int, Target]] = []
+
+
+def _target(benchmark: Benchmark, draws: int) -> Target:
+    """The last one is kept, as drawing it can take longer than a fit."""
+    if not (_TARGETS and _TARGETS[0][0] is benchmark and _TARGETS[0][1] == draws):
+        _TARGETS[:] = [(benchmark, draws, benchmark.target(draws))]
+    return _TARGETS[0][2]
+
+
+def prepare(run: Run, start: Path) -> tuple[Benchmark, Method, int]:
+    """Build a run's benchmark and method, which checks their settings. A file's path is taken from `start`."""
+    config = run.config
+    dataset = config["dataset"] | ({"path": str(start / str(config["dataset"]["path"]))} if "data" in config else {})
+    benchmark = _built(json.dumps(dataset), config.get("data"), config.get("code"))
+    method = _built(json.dumps(config["method"]), config.get("code"))
     for name, built, base in ((run.dataset, benchmark, Benchmark), (run.method, method, Method)):
         if not isinstance(built, base):
             raise DataError(f"The _target_ of {name} must be a subclass of {base.__module__}.{base.__name__}.")
@@ -42,46 +56,32 @@ def prepare(run: Run) -> tuple[Benchmark, Method, int]:
     return benchmark, method, benchmark.size(run.config["n"])
 
 
-def execute(run: Run, device: torch.device) -> tuple[Record, Bridge | None]:
+def execute(run: Run, device: torch.device, start: Path) -> tuple[Record, Bridge | None]:
     """The run's record, and its fitted h. Whatever goes wrong in it becomes the record's reason."""
-    versions = {name: version(name) for name in ("nmmr", "torch", "numpy", "pytorch-lightning")}
-    record: Record = {
-        "format": FORMAT,
-        "status": "ok",
-        "reason": None,
-        "dataset": run.dataset,
-        "method": run.method,
-        "n": run.config["n"],
-        "seed": run.config["seed"],
-        "config": run.config,
-        "versions": versions | {"python": platform.python_version()},
-        "device": device.type,
-        "metrics": {},
-        "curve": {"treatment": [], "estimate": [], "truth": []},
-        "history": [],
-    }
+    record: Record = new_record(run.dataset, run.method, run.config) | {"device": device.type}
     try:
-        benchmark, method, record["n"] = prepare(run)
+        benchmark, method, record["n"] = prepare(run, start)
         record |= {"traits": traits} if (traits := benchmark.traits()) else {}
         sample, seed = benchmark.sample(record["n"], record["seed"]), record["seed"]
         if "inference" in run.config:
-            target, start = benchmark.target(method.score_draws), time.perf_counter()
+            target, began = _target(benchmark, method.score_draws), clock()
             metrics, curve = score_intervals(sample, target, method, build(run.config["inference"]), seed, device)
-            return record | {"metrics": metrics | {"fit_seconds": time.perf_counter() - start}, "curve": curve}, None
-        scores, bridge = fit_and_score(benchmark, method, sample.to(device), seed)
+            return record | {"metrics": metrics | {"fit_seconds": clock() - began}, "curve": curve}, None
+        on_host = method.stacks and len(sample) <= HOST_ROWS
+        scores, bridge = fit_and_score(benchmark, method, sample if on_host else sample.to(device), seed)
         return record | scores, bridge
-    except Unsupported as reason:
-        return record | {"status": "skipped", "reason": str(reason)}, None
-    except (Exception, SystemExit) as error:
-        kind = "" if isinstance(error, DataError | FitError) else f"{type(error).__name__}: "
-        return record | {"status": "failed", "reason": kind + one_line(error)}, None
+    except Unsupported as error:
+        return record | {"status": "skipped", "reason": str(error)}, None
+    except Exception as error:
+        reason = one_line(error) if isinstance(error, DataError | FitError) else located(error)
+        return record | {"status": "failed", "reason": reason}, None
 
 
 def fit_and_score(benchmark: Benchmark, method: Method, sample: Sample, seed: int) -> tuple[Record, Bridge]:
-    start = time.perf_counter()
+    start = clock()
     bridge = method.fit(sample, seed)
-    seconds = time.perf_counter() - start
-    target = benchmark.target(method.score_draws)
+    seconds = clock() - start
+    target = _target(benchmark, method.score_draws)
     metrics, curve = score(bridge, target, benchmark.error_scale(sample), sample.device)
     if target.truth is not None:
         metrics["held_out_loss"] = held_out_loss(bridge, benchmark, seed, sample.device)

@@ -3,72 +3,66 @@
 import shlex
 import sys
 from collections import Counter
+from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 
-from tqdm import tqdm
-
-from nmmr.errors import one_line
+from nmmr.configs import departures
 from nmmr.records import Record, read_record
 from nmmr.reports.summary import summary_text
-from nmmr.studies.launch import launch
+from nmmr.storage import check_folder, keep_caches_in
 from nmmr.studies.plan import Plan
 from nmmr.studies.run import digest
-from nmmr.studies.tracking import log_summary
-from nmmr.studies.worker import Task, set_up, work
+from nmmr.studies.tracking import Board
+from nmmr.studies.uploads import Replicate
+from nmmr.studies.worker import Task, set_up
 
 
-def sweep(plan: Plan) -> int:
-    """Return the exit status: 0, or 1 if anything failed."""
-    options, tasks = plan.options, _missing(plan)
-    problems: dict[str, str] = {}
+def sweep(plan: Plan, do: Callable[[list[Task]], dict[str, str]]) -> bool:
+    """Whether all went well. `do` fits some runs, and returns the problems that left no record."""
+    options = plan.options
+    check_folder(options.out)
+    keep_caches_in(options.out / ".cache")
+    board, tasks = Board(options.out, options.wandb), _missing(plan)
     if tasks:
         _check(plan, tasks)
         options.out.mkdir(parents=True, exist_ok=True)
-        with tqdm(
-            total=len(tasks), unit="run", mininterval=0.1 if sys.stderr.isatty() else 10, leave=False, smoothing=0
-        ) as bar:
-            problems = work(tasks, options, on_done=bar.update) if plan.serial else launch(plan, tasks, bar)
+    problems = do(tasks) if tasks else {}
 
-    stored = {run.id: record for run in plan.runs if (record := read_record(run.result))}
-    records: list[Record] = list(stored.values())
-    if options.wandb.mode != "disabled" and len(plan.runs) > 1 and records and "W&B" not in problems:
-        try:
-            log_summary(plan.runs, records, options)
-        except Exception as error:
-            problems["W&B"] = f"The summary was not logged: {one_line(error)}"
+    stored = [Replicate(run, record) for run in plan.runs if (record := read_record(run.result))]
+    if "W&B" not in problems and stored:
+        board.complete(stored, [task.run for task in tasks])
+    records: list[Record] = [replicate.record for replicate in stored]
     if records:
         print(summary_text(records))
     for (method, reason), count in Counter(
         (r["method"], r["reason"]) for r in records if r["status"] == "skipped"
     ).items():
         print(f"Skipped {count} of {method}: {reason}")
-    failures = {key: record["reason"] for key, record in stored.items() if record["status"] == "failed"} | problems
+    failures = {each.run.id: each.record["reason"] for each in stored if each.record["status"] == "failed"}
+    failures |= problems | board.problems
     for key, reason in failures.items():
         print(f"Failed {key}: {reason}", file=sys.stderr)
     print(f"Results are in {options.out}. For figures: nmmr report {shlex.quote(str(options.out))}")
-    return 1 if failures else 0
+    return not failures
 
 
 def _missing(plan: Plan) -> list[Task]:
     options, tasks, others = plan.options, [], Counter[str]()
-    current = version("nmmr")
+    current, defaults = version("nmmr"), cache(plan.composer.defaults)
     for run in plan.runs:
         stamp, record = run.stamp(), read_record(run.result)
         if record is None and stamp:
             print(f"{run.result} is damaged, so that run is done again.")
         no_model = options.save_model and record and record["status"] == "ok" and not run.model.exists()
         if record is None or record["status"] == "failed" or options.overwrite or no_model:
-            tasks.append(Task(run, True, stamp))
-            continue
-        if record["versions"]["nmmr"] != current:
+            names = {"dataset": run.dataset, "method": run.method, "inference": "default"}
+            parts = [part for part in names if part in run.config]
+            tasks.append(Task(run, stamp, {p: departures(run.config[p], defaults(p, names[p])) for p in parts}))
+        elif record["versions"]["nmmr"] != current:
             others[record["versions"]["nmmr"]] += 1
-        if options.wandb.mode != "disabled" and not run.logged.exists():
-            tasks.append(Task(run, False, stamp))
-    to_fit = sum(task.fit for task in tasks)
-    to_log = f", {len(tasks) - to_fit:,} to log to W&B" if len(tasks) > to_fit else ""
-    print(
-        f"Runs: {len(plan.runs):,} in all, {len(plan.runs) - to_fit:,} finished, {to_fit:,} to do{to_log}.", flush=True
-    )
+    total = len(plan.runs)
+    print(f"Runs: {total:,} in all, {total - len(tasks):,} finished, {len(tasks):,} to do.", flush=True)
     for other, count in others.items():
         print(
             f"{count:,} of the finished runs were made by nmmr {other}, "
@@ -79,16 +73,22 @@ def _missing(plan: Plan) -> list[Task]:
 
 def _check(plan: Plan, tasks: list[Task]) -> None:
     """Catch an impossible setting before the first job starts."""
-    from nmmr.methods.base import choose_device
+    import torch
+
     from nmmr.studies.score import prepare
+    from nmmr.training.trainer import make_trainer
 
     set_up(plan.options)
-    if not plan.on_slurm:  # a login node need not have the GPU
-        choose_device(plan.options.accelerator)
     checked: set[str] = set()
-    for task in tasks:
-        config = task.run.config
-        parts = {digest([config["dataset"], config["n"]]), digest(config["method"]), digest(config.get("inference"))}
-        if task.fit and not parts <= checked:
-            prepare(task.run)
-            checked |= parts
+    for run in (task.run for task in tasks):
+        parts = [
+            [run.config["dataset"], run.config["n"]],
+            run.config["method"],
+            run.config.get("inference"),
+            run.trainer,
+        ]
+        if not (found := set(map(digest, parts))) <= checked:
+            prepare(run, plan.options.start)
+            if run.trainer:
+                make_trainer(run.trainer, torch.device("cpu"))
+            checked |= found

@@ -8,13 +8,15 @@ from torch import Tensor
 from nmmr.data.sample import Sample
 
 
-def batches(n: int, size: int, device: torch.device) -> Iterator[Tensor | slice]:
+def batches(
+    n: int, size: int, device: torch.device, generator: torch.Generator | None = None
+) -> Iterator[Tensor | slice]:
     """Row numbers without end, shuffled anew for each epoch."""
     while True:
         if n <= size:
             yield slice(None)
         else:
-            yield from torch.randperm(n).to(device).tensor_split(round(n / size))
+            yield from torch.randperm(n, generator=generator).to(device).tensor_split(round(n / size))
 
 
 def minibatches(sample: Sample, size: int) -> Iterator[Sample]:

@@ -1,141 +1,208 @@
-"""The LightningModule that trains a tabular network, and learns its penalty as it goes.
+"""The LightningModule that takes a stack of tabular networks through one stage, and learns their penalties.
 
 Each member minimises  loss(y - h) + (noise / n) sum (weight - start)^2 / variance.  Times n / noise, that is
 twice a negative log posterior, so the penalty fades as n grows, and the evidence can choose its variances.
 """
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
-from pytorch_lightning import LightningModule
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from nmmr.errors import FitError
-from nmmr.kernels.losses import LowRankKernel, Statistic, guard, moment_loss
+from nmmr.kernels.losses import LowRankKernel, guard, moment_loss
 from nmmr.networks.prior import Prior
-from nmmr.networks.tabular import TabularNetwork
 from nmmr.training.gauss_newton import GaussNewton
-from nmmr.training.stages import NewtonSchedule, Stages
+from nmmr.training.trainer import Trainable
+
+if TYPE_CHECKING:
+    from nmmr.training.evidence_fit import EvidenceFit
 
 CHUNK = 4096
 KEPT_GRAPH_ROWS = 65_536
 """Above this, the backward pass recomputes each chunk instead of keeping it in memory."""
+CHECK_EVERY = 5
+"""The steps between looks at an accelerator's results. A replicate then goes back to the step that ended its stage."""
 
 
-def squared_error(like: Tensor) -> Callable[[int], LowRankKernel]:
-    """The kernel on n rows whose V loss is the mean squared error."""
-    return lambda n: LowRankKernel(like.new_zeros(n, 0), like.new_full((n,), n))
+class Rows(NamedTuple):
+    """What a stage sees."""
+
+    inputs: Tensor
+    targets: Tensor
+    reference: Tensor
+    nugget: Tensor
+    sketch: Tensor
+    emphasis: Tensor
+    """The root of each sketched row's part in the nugget's curvature."""
+    features: Tensor
+    dependence: Tensor
 
 
-class EvidenceLearner(LightningModule):
-    """The rows must be in random order, as early steps see only the first of them.
+class Progress(NamedTuple):
+    """What a step changes, by member."""
 
-    `targets` has a row for each member, or one for all. `kernel_on` gives the kernel on the first so many rows.
-    `dependence` is how many times clusters raise the variance of a mean.
-    """
+    weights: Tensor
+    damping: Tensor
+    noise: Tensor
+    group_factor: Tensor
+    own_factor: Tensor
 
-    def __init__(
-        self,
-        network: TabularNetwork,
-        prior: Prior,
-        inputs: Tensor,
-        targets: Tensor,
-        kernel_on: Callable[[int], LowRankKernel],
-        statistic: Statistic,
-        schedule: NewtonSchedule,
-        dependence: Tensor,
-    ) -> None:
+
+class Step(NamedTuple):
+    figures: Tensor
+    """Each replicate's loss and gain."""
+    moved: Progress
+    adapted: Progress
+
+
+class EvidenceLearner(Trainable):
+    """A replicate leaves the stack when its stage ends."""
+
+    def __init__(self, fits: Sequence["EvidenceFit"], device: torch.device) -> None:
         super().__init__()
-        self.network, self.prior, self.statistic, self.schedule = network, prior, statistic, schedule
-        self.inputs, self.targets, self.kernel_on, self.dependence = inputs, targets, kernel_on, dependence
-        self.reference, self.noise = targets, inputs.new_ones(len(network.weights))
-        self.history: list[tuple[int, float]] = []
-        sizes = schedule.sizes(inputs.shape[1])
-        self.n, self.stages = 0, Stages(schedule, sizes + sizes[-1:] * (statistic == "u"))
+        self.fits, self.target = list(fits), device
+        self.statistic, self.schedule, self.steps = fits[0].statistic, fits[0].schedule, fits[0].schedule.steps
+        self.n, self.network = fits[0].n, replace(fits[0].network, weights=nn.Parameter(torch.empty(0)))
+        self.unchecked: list[Step] = []
 
-    def predict(self, weights: Tensor, n: int) -> Tensor:
-        chunks, members = self.inputs[:, :n].split(CHUNK, 1), self.network.members
-        if n > KEPT_GRAPH_ROWS and torch.is_grad_enabled():
-            return torch.cat([checkpoint(members, weights, chunk, use_reentrant=False) for chunk in chunks], 1)
-        return torch.cat([members(weights, chunk) for chunk in chunks], 1)
+    def gather(self) -> None:
+        def stacked(parts: Iterable[Iterable[Tensor]]) -> list[Tensor]:
+            tensors = [each[0][None] if len(each) == 1 else torch.stack(each) for each in zip(*parts, strict=True)]
+            return [
+                part.to(self.target, torch.double if self.dtype == torch.double else part.dtype) for part in tensors
+            ]
+
+        self.rows, self.age = Rows(*stacked(fit.rows for fit in self.fits)), len(self.fits[0].history)
+        self.kernel = LowRankKernel(self.rows.features, self.rows.nugget)
+        self.prior = Prior(*stacked(fit.prior.buffers() for fit in self.fits))
+        weights, self.damping, self.noise, *factors = stacked(fit.progress for fit in self.fits)
+        self.prior.group_factor, self.prior.own_factor = factors
+        self.weights = nn.Parameter(weights.clone())
+
+    def configure_optimizers(self) -> Any:
+        self.gather()
+        self.newton = GaussNewton(self.weights, self.damping, self.local_model, self.tried)
+        return self.newton
+
+    def predict(self, weights: Tensor) -> Tensor:
+        chunks, members = self.rows.inputs.split(CHUNK, -1), self.network.members
+        if self.n > KEPT_GRAPH_ROWS and torch.is_grad_enabled():
+            return torch.cat([checkpoint(members, weights, chunk, use_reentrant=False) for chunk in chunks], -1)
+        return torch.cat([members(weights, chunk) for chunk in chunks], -1)
 
     @property
     def strength(self) -> Tensor:
-        return self.noise * self.dependence / self.n
+        return self.noise * self.rows.dependence / self.n
 
     def objective(self, weights: Tensor) -> Tensor:
-        h = self.predict(weights, self.n)
-        self.residual = self.targets[:, : self.n] - h
-        loss = moment_loss(self.kernel, self.residual, self.statistic)
+        h = self.predict(weights)
+        self.residual = self.rows.targets - h
+        loss = moment_loss(self.kernel, self.residual, self.statistic, self.n)
         if self.statistic == "u":
-            loss = loss + guard(self.kernel, h - self.reference[:, : self.n])
+            loss = loss + guard(self.kernel, h - self.rows.reference, self.n)
         return loss + self.strength * self.prior.penalty(weights)
+
+    def tried(self, weights: Tensor) -> Tensor:
+        with self.trainer.precision_plugin.train_step_context():
+            return self.objective(weights)
 
     def curvature(self) -> Tensor:
         """J'KJ / n^2, with J the Jacobian: half of the Hessian of V, and of U with its guard."""
-        weights, features = self.network.weights, self.kernel.features
-        rows, stands_for = self.sketch
-        scaled = self.network.jacobian(weights, self.inputs[:, rows]) * (stands_for * self.kernel.nugget[rows]).sqrt()
-        curvature = (scaled @ scaled.mT).double()
-        if features.shape[1]:
-            chunks = zip(self.inputs[:, : self.n].split(CHUNK // 4, 1), features.split(CHUNK // 4), strict=True)
-            moments = torch.stack([self.network.jacobian(weights, chunk) @ part for chunk, part in chunks]).sum(0)
-            curvature += moments.double() @ moments.double().mT
-        return curvature / self.n**2
-
-    def penalised(self) -> Tensor:
-        return self.information + torch.diag_embed(self.strength[:, None] / self.prior.variance)
+        rows, jacobian = self.rows, lambda inputs: self.network.jacobian(self.weights, inputs)
+        sketched, moments = jacobian(rows.sketch), None
+        if rows.features.shape[-1]:
+            whole = self.n <= self.fits[0].sketch_size
+            parts = [sketched] if whole else map(jacobian, rows.inputs.split(CHUNK // 4, -1))
+            chunks = zip(parts, rows.features.split(rows.sketch.shape[-1] if whole else CHUNK // 4, 1), strict=True)
+            summed = reduce(Tensor.add_, (part.flatten(1, 2) @ features for part, features in chunks))
+            moments = summed.view(*self.weights.shape, -1).double()
+        sketched *= rows.emphasis
+        curvature = (sketched @ sketched.mT).double()
+        return (curvature if moments is None else curvature.add_(moments @ moments.mT)).div_(self.n**2)
 
     def local_model(self) -> tuple[Tensor, Tensor]:
-        self.information = self.curvature()
-        return self.before, self.penalised()
+        self.penalised = self.curvature()
+        self.penalised.diagonal(dim1=-2, dim2=-1).add_(self.strength[..., None] / self.prior.variance)
+        return self.before, self.penalised.clone()
 
-    def configure_optimizers(self) -> Any:
-        self.newton = GaussNewton(self.network.weights, self.schedule.learning_rate, self.local_model, self.objective)
-        return self.newton
-
-    @torch.no_grad()
-    def on_train_batch_start(self, *_: Any) -> None:
-        if (n := self.stages.sizes[self.stages.index]) != self.n:
-            self.n, self.kernel = n, self.kernel_on(n)
-            self.sketch = sketch(self.inputs[:, :n], max(self.schedule.batch_size, 2 * self.network.weights.shape[1]))
-        # With the outcomes as its reference, U's guard restores V. In U's last stage, the reference is the fit so far.
-        if self.statistic == "u" and self.reference is self.targets and self.stages.index == len(self.stages.sizes) - 1:
-            self.reference = self.predict(self.network.weights, n)
-
-    def training_step(self, step: int) -> Tensor:
-        losses = self.objective(self.network.weights)
+    def training_step(self, _: int) -> Tensor:
+        losses = self.objective(self.weights)
         self.before, self.squares = losses.detach(), self.residual.detach().square()
-        if not self.before.isfinite().all():
-            raise FitError(f"Training diverged by step {step}: the loss is not finite.")
-        self.history.append((step, float(self.before.mean())))
         return losses.sum()
 
-    @torch.no_grad()
-    def on_train_batch_end(self, _: Any, step: int, *__: Any) -> None:
-        self.stages.record(step, float((self.newton.gain / self.strength).mean()))
-        self.trainer.should_stop = self.stages.finished
-        if step >= self.schedule.warm_up and not self.stages.finished:
-            self.adapt()
+    def optimizer_step(self, *arguments: Any, **keywords: Any) -> None:
+        super().optimizer_step(*arguments, **keywords)
+        with torch.no_grad():
+            figures = torch.stack([self.before.mean(1), (self.newton.gain / self.strength).mean(1)], 1)
+            weights, prior = self.weights.clone(), self.prior
+            moved = Progress(weights, self.newton.damping, self.noise, prior.group_factor, prior.own_factor)
+            if self.age >= self.schedule.warm_up:
+                self.adapt()
+            adapted = Progress(weights, moved.damping, self.noise, prior.group_factor, prior.own_factor)
+        self.unchecked.append(Step(figures, moved, adapted))
+        self.age += 1
 
     def adapt(self) -> None:
         """Re-estimate the noise and the prior, from the normal approximation to the weights' posterior."""
-        root = torch.linalg.cholesky_ex(self.penalised()).L
-        doubt = self.strength[:, None] * torch.cholesky_inverse(root).diagonal(dim1=1, dim2=2).float()
-        freedom = (1 - doubt / self.prior.variance).sum(1)
-        nugget = self.kernel.nugget
-        misfit = self.squares @ (nugget / nugget.mean())
+        root = torch.linalg.cholesky_ex(self.penalised).L
+        identity = torch.eye(root.shape[-1], dtype=root.dtype, device=root.device)
+        spread = torch.linalg.solve_triangular(root, identity, upper=False).square_().sum(-2)
+        doubt = self.strength[..., None] * spread.to(self.noise)
+        freedom, nugget = (1 - doubt / self.prior.variance).sum(-1), self.rows.nugget
+        misfit = (self.squares * nugget).sum(-1) * self.n / nugget.sum(-1)
         self.noise = (misfit / (self.n - freedom).clamp(min=self.n / 4)).clamp(min=1e-5)
-        self.prior.update(self.network.weights, doubt, self.schedule.conviction, self.schedule.tails)
+        self.prior.update(self.weights, doubt, self.schedule.conviction, self.schedule.tails)
 
+    def on_train_batch_end(self, *arguments: Any) -> None:
+        super().on_train_batch_end(*arguments)
+        if len(self.unchecked) >= (1 if self.target.type == "cpu" else CHECK_EVERY):
+            self.check()
 
-def sketch(inputs: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """About `size` rows, and how many each stands for. Unusual rows, such as a rare level's, are always among them."""
-    if inputs.shape[1] <= size:
-        return torch.arange(inputs.shape[1], device=inputs.device), torch.ones_like(inputs[0])
-    leverage = torch.linalg.vector_norm(inputs, dim=0).double().square()
-    chance = (size * leverage / leverage.sum()).clamp(max=1)
-    rows = chance.cumsum(0).floor().diff(prepend=chance.new_zeros(1)).nonzero()[:, 0]
-    return rows, 1 / chance[rows].float()
+    def check(self) -> None:
+        """Hand each replicate its steps since the last check, and go on with those whose stage has not ended."""
+        steps, self.unchecked = self.unchecked, []
+        figures = torch.stack([step.figures for step in steps], 1).cpu()
+        self.report(self.age, figures[:, -1, 0])
+        ends = [self.replay(fit, own) for fit, own in zip(self.fits, figures.tolist(), strict=True)]
+        fetched: dict[tuple[int, bool], list[Tensor]] = {}
+        for index, (fit, end) in enumerate(zip(self.fits, ends, strict=True)):
+            if (at := (end, fit.stages.finished)) not in fetched:
+                found = zip(steps[end].moved if at[1] else steps[end].adapted, fit.progress, strict=True)
+                fetched[at] = [part.to(like) for part, like in found]
+            fit.progress = Progress(*(part[index] for part in fetched[at]))
+        left = [fit for fit in self.fits if not fit.finished]
+        if not left:
+            self.trainer.should_stop = True
+        elif len(left) < len(self.fits):
+            self.fits = left
+            self.gather()
+            self.newton.param_groups[0]["params"], self.newton.damping = [self.weights], self.damping
+
+    def replay(self, fit: "EvidenceFit", figures: list[list[float]]) -> int:
+        """Record the steps of one replicate, and return the last that counts."""
+        for position, (loss, gain) in enumerate(figures):
+            step, stage = len(fit.history), fit.stages.index
+            fit.history.append((step, loss))
+            if not math.isfinite(loss):
+                fit.error = FitError(f"Training diverged by step {step}: the loss is not finite.")
+            if not fit.finished:
+                fit.stages.record(step, gain)
+            if fit.error or fit.stages.index > stage:
+                fit.finished = True
+                return position
+        return len(figures) - 1
+
+    def on_train_end(self) -> None:
+        """A trainer that stops early ends the stage."""
+        if self.unchecked:
+            self.check()
+        for fit in self.fits:
+            if not fit.finished:
+                fit.stages.move_to(fit.stages.index + 1)
+                fit.finished = True

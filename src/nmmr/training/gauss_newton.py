@@ -1,4 +1,4 @@
-"""Damped Gauss-Newton steps (Levenberg-Marquardt), for several independent members at once."""
+"""Damped Gauss-Newton steps (Levenberg-Marquardt), for many independent members at once."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,38 +11,37 @@ EASE, TIGHTEN, SHORTER = 3.0, 4.0, 0.35
 
 
 class GaussNewton(torch.optim.Optimizer):
-    """Each row of `weights` is a member. A member moves only if that lowers its own objective.
+    """The last dimension of `weights` holds one member's. A member moves only if that lowers its own objective.
 
-    `model` gives each member's objective and half of its Hessian, as of the last gradient. The damping starts
-    at 1 / `lr`, so that early steps are gradient steps of about that rate.
+    `model` gives each member's objective and half of its Hessian, as of the last gradient. A high damping gives
+    gradient steps at a rate of one over it.
     """
 
     def __init__(
-        self,
-        weights: Tensor,
-        lr: float,
-        model: Callable[[], tuple[Tensor, Tensor]],
-        objective: Callable[[Tensor], Tensor],
+        self, weights: Tensor, damping: Tensor, model: Callable[[], tuple[Tensor, Tensor]], objective: Callable
     ) -> None:
-        super().__init__([weights], {"lr": lr})
-        self.model, self.objective = model, objective
-        self.state[weights]["damping"] = weights.new_full((len(weights),), 1 / lr, dtype=torch.double)
+        super().__init__([weights], {"lr": 1.0})
+        self.model, self.objective, self.damping = model, objective, damping
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         with torch.enable_grad():
-            loss = closure()
+            loss = closure and closure()
         (weights,) = self.param_groups[0]["params"]
-        damping, (before, curvature) = self.state[weights]["damping"], self.model()
-        root = torch.linalg.cholesky_ex(curvature + torch.diag_embed(damping[:, None].expand(weights.shape))).L
-        move = -0.5 * torch.cholesky_solve(weights.grad.double()[..., None], root)[..., 0].float()
+        before, curvature = self.model()
+        curvature.diagonal(dim1=-2, dim2=-1).add_(self.damping[..., None])
+        root = torch.linalg.cholesky_ex(curvature).L
+        half = torch.linalg.solve_triangular(root, weights.grad.double()[..., None], upper=False)
+        move = -0.5 * torch.linalg.solve_triangular(root.mT, half, upper=True)[..., 0].to(weights)
         # A tie within rounding must not raise the damping, or a member at rest could not follow a change of objective.
         limit, after = before + 1e-6 * before.abs(), self.objective(weights + move)
-        if not (whole := after < limit).all():
-            move = move.where(whole[:, None], SHORTER * move)
+        whole = after < limit
+        # To ask whether a second try is needed would mean waiting for an accelerator.
+        if weights.device.type != "cpu" or not whole.all():
+            move = move.where(whole[..., None], SHORTER * move)
             after = self.objective(weights + move)
         helps = after < limit
-        weights += move.where(helps[:, None], 0)
+        weights += move.where(helps[..., None], 0)
         self.gain = (before - after).where(helps, 0)
-        damping *= torch.where(whole, 1 / EASE, torch.where(helps, TIGHTEN**0.5, TIGHTEN))
+        self.damping = self.damping * torch.where(whole, 1 / EASE, torch.where(helps, TIGHTEN**0.5, TIGHTEN))
         return loss

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
 from nmmr.errors import FitError
 from nmmr.settings import settings
+from nmmr.training.trainer import History, Trainable
 
 CHECKS = 30
 """How often in a fit the loss is recorded and the weights are checked."""
@@ -28,16 +28,22 @@ class Schedule:
     anneal: bool = True
 
 
-class Learner(LightningModule):
-    """A model with a `loss`. It draws its own batches; Lightning only counts the steps.
+def divergence(step: int, loss: float, largest_weight: float) -> FitError | None:
+    if math.isfinite(loss) and largest_weight < LARGEST_WEIGHT:
+        return None
+    return FitError(f"Training diverged by step {step} (loss {loss:.3g}). Lower the learning rate.")
+
+
+class Learner(Trainable):
+    """A model with a `loss`.
 
     With `held_out`, training ends on the weights for which that function was lowest.
     """
 
     def __init__(self, schedule: Schedule, held_out: Callable[[], Tensor] | None = None) -> None:
         super().__init__()
-        self.schedule, self.held_out = schedule, held_out
-        self.history: list[tuple[int, float]] = []
+        self.schedule, self.steps, self.held_out = schedule, schedule.steps, held_out
+        self.history: History = []
         self.best_loss = math.inf
         self.best_weights: dict[str, Any] | None = None
 
@@ -56,7 +62,7 @@ class Learner(LightningModule):
         """The learning rate's factor: a short rise, then a cosine fall."""
         if not self.schedule.anneal:
             return 1.0
-        done = (step + 1) / (self.schedule.steps + 1)
+        done = (step % self.steps + 1) / (self.steps + 1)
         return min(done / 0.15, (1 + math.cos(math.pi * max(done - 0.15, 0) / 0.85)) / 2)
 
     def configure_optimizers(self) -> Any:
@@ -66,22 +72,19 @@ class Learner(LightningModule):
 
     def training_step(self, step: int) -> Tensor:
         loss = self.loss()
-        if (self.schedule.steps - 1 - step) % max(1, self.schedule.steps // CHECKS) == 0:
-            self.check(step, float(loss.detach()))
-        return loss
+        if (self.steps - 1 - step) % max(1, self.steps // CHECKS) == 0:
+            with torch.no_grad():
+                self.report(step + 1, loss)
+                self.eval()
+                self.check(self.current_epoch * self.steps + step, loss)
+                self.train()
+        return loss.sum()
 
-    @torch.no_grad()
-    def check(self, step: int, loss: float) -> None:
-        self.history.append((step, loss))
-        largest = max(float(parameter.abs().max()) for parameter in self.parameters())
-        if not (math.isfinite(loss) and largest < LARGEST_WEIGHT):
-            raise FitError(f"Training diverged by step {step} (loss {loss:.3g}). Lower the learning rate.")
-        if self.held_out is None:
-            return
-        self.eval()
-        score = float(self.held_out())
-        self.train()
-        if score < self.best_loss:
+    def check(self, step: int, loss: Tensor) -> None:
+        self.history.append((step, float(loss)))
+        if error := divergence(*self.history[-1], max(float(weights.abs().max()) for weights in self.parameters())):
+            raise error
+        if self.held_out is not None and (score := float(self.held_out())) < self.best_loss:
             self.best_loss, self.best_weights = score, deepcopy(self.state_dict())
 
     def on_train_end(self) -> None:

@@ -45,7 +45,7 @@ class Stages:
 
     @property
     def finished(self) -> bool:
-        return self.index == len(self.sizes)
+        return self.index >= len(self.sizes)
 
     def record(self, step: int, gain: float) -> None:
         """Count a step, and move on if that ends the stage, or if the steps left are needed for later stages."""
@@ -54,6 +54,8 @@ class Stages:
         settled = sum(self.gains[-schedule.patience :]) < schedule.tolerance
         spent = len(self.gains) * self.sizes[self.index] >= schedule.work
         due = len(self.sizes) - 1 - (schedule.steps - step - 2) // schedule.patience
-        index = max(self.index + (len(self.gains) >= schedule.patience and (settled or spent)), due)
+        self.move_to(max(self.index + (len(self.gains) >= schedule.patience and (settled or spent)), due))
+
+    def move_to(self, index: int) -> None:
         if index > self.index:
             self.index, self.gains = index, []

@@ -5,37 +5,130 @@ import os
 import signal
 import threading
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
+from torch import Tensor
 
-from nmmr.training.evidence_learner import EvidenceLearner
-from nmmr.training.learner import Learner
+from nmmr.configs import build
+from nmmr.errors import DataError, one_line
+
+History = list[tuple[int, float]]
+"""Training steps and their losses."""
+
+EXPECTED = "GPU available but not used|.*LeafSpec.*is deprecated|The `srun` command is available"
+"""Lightning's warnings about choices that are made here on purpose."""
+EXTRAS = {
+    "enable_checkpointing": "Checkpoint",
+    "enable_progress_bar": "ProgressBar",
+    "enable_model_summary": "ModelSummary",
+}
+"""Each is off, unless a callback of that kind is given."""
 
 
-def train(learner: Learner | EvidenceLearner, device: torch.device) -> list[tuple[int, float]]:
-    """Train in place, and return the recorded losses."""
-    log = logging.getLogger("pytorch_lightning")
-    level, on_interrupt = log.level, signal.getsignal(signal.SIGINT)
-    log.setLevel(logging.ERROR)
+@dataclass(frozen=True)
+class Training:
+    """What a study asks of every training loop within a fit."""
+
+    trainer: dict[str, Any] = field(default_factory=dict)
+    """Arguments of Lightning's Trainer, as config."""
+    device: torch.device | None = None
+    """Where a stack trains, if not where its data are."""
+    folder: Path = Path()
+    """For the files of loggers and callbacks."""
+    on_loss: Callable[[int, int, float], None] | None = None
+    """Told the step, the most steps that there can be, and the loss."""
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        token = _TRAINING.set(self)
+        try:
+            yield
+        finally:
+            _TRAINING.reset(token)
+
+
+_TRAINING: ContextVar[Training] = ContextVar("training")
+
+
+def current() -> Training:
+    return _TRAINING.get(Training())
+
+
+class Trainable(LightningModule):
+    """A module that draws its own batches. Lightning only counts the steps."""
+
+    steps: int
+    on_terminate: Any = None
+
+    def on_train_start(self) -> None:
+        # Lightning would answer SIGTERM by exiting with status 0, before Slurm's launcher could requeue the job.
+        _restore(signal.SIGTERM, self.on_terminate)
+
+    def on_train_batch_end(self, outputs: Any, *_: Any) -> None:
+        if not self.trainer.barebones:
+            self.log("train_loss", outputs["loss"], prog_bar=True, on_step=True, on_epoch=True, batch_size=1)
+
+    def report(self, step: int, losses: Tensor) -> None:
+        if on_loss := current().on_loss:
+            on_loss(step, self.steps, float(losses.mean()))
+
+
+def make_trainer(config: dict[str, Any], device: torch.device) -> Trainer:
+    """With no `config`, everything optional is off, which saves a third of a small step."""
+    given: dict[str, Any] = build(config) if config else {"barebones": True}
+    for key in given.keys() & {"callbacks", "logger", "plugins"}:
+        named = list(given[key].values()) if isinstance(given[key], dict) else given[key]
+        given[key] = named if isinstance(named, list) or key == "logger" else [named] * bool(named)
+    if config and not given.get("barebones"):
+        kinds = {base.__name__ for callback in given.get("callbacks", []) for base in type(callback).__mro__}
+        given = {key: kind in kinds for key, kind in EXTRAS.items()} | {"logger": False} | given
+    # Under Slurm, Lightning would resume from any checkpoint that it found in its folder.
+    folder = Path(current().folder, "lightning") if config else os.devnull
+    arguments: dict[str, Any] = {"max_epochs": 1, "default_root_dir": folder} | given
+    arguments["plugins"] = [LightningEnvironment(), *given.get("plugins", [])]
     try:
-        with warnings.catch_warnings(action="ignore"), torch.enable_grad():
-            Trainer(
-                accelerator=device.type,
-                devices=[device.index or 0] if device.type == "cuda" else 1,
-                max_epochs=1,
-                barebones=True,
-                # Under Slurm, Lightning would resume from any checkpoint that it found in this folder.
-                default_root_dir=os.devnull,
-                plugins=[LightningEnvironment()],
-            ).fit(learner, range(learner.schedule.steps))
+        with _without_chatter():
+            devices = [device.index or 0] if device.type == "cuda" else 1
+            return Trainer(accelerator=device.type, devices=devices, **arguments)
+    except Exception as error:
+        raise DataError(f"Lightning refuses the trainer's settings: {one_line(error)}") from error
+
+
+def run_trainer(module: Trainable, device: torch.device) -> None:
+    trainer, on_interrupt = make_trainer(current().trainer, device), signal.getsignal(signal.SIGINT)
+    module.on_terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        with _without_chatter(), torch.enable_grad():
+            trainer.fit(module, range(module.steps))
     except SystemExit as stop:
+        if not isinstance(stop.__context__, KeyboardInterrupt):
+            raise
         # Lightning answers Ctrl-C by ignoring further ones and exiting; callers need the interrupt.
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, on_interrupt)
+        _restore(signal.SIGINT, on_interrupt)
         raise KeyboardInterrupt from stop
+
+
+@contextmanager
+def _without_chatter() -> Iterator[None]:
+    log = logging.getLogger("pytorch_lightning")
+    level = log.level
+    log.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", EXPECTED)
+            yield
     finally:
         log.setLevel(level)
-    learner.to(device).eval()
-    return learner.history
+
+
+def _restore(number: signal.Signals, handler: Any) -> None:
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(number, handler)

@@ -1,0 +1,50 @@
+"""Name each run's dataset and method, with every setting that is not its default."""
+
+from collections import defaultdict
+from typing import Any
+
+from nmmr.configs import built_in_defaults, departures, options
+from nmmr.records import Record, flatten
+
+
+def changed(record: Record, part: str) -> list[str]:
+    """The dotted keys of a run's dataset, method or inference that differ from the file of that name."""
+    if part not in record["config"] or (part == "dataset" and "data" in record["config"]):
+        return []
+    if "changed" in record:
+        return record["changed"][part]
+    # An earlier version did not record them. Its settings are compared with those of today's that it had.
+    name = record.get(part, "default")
+    defaults = built_in_defaults(part, name) if name in options(part) else {}
+    shared = flatten(defaults).keys() - {"_target_"}
+    return [key for key in departures(record["config"][part], defaults) if key in shared]
+
+
+def _settings(record: Record, part: str) -> tuple[dict[str, Any], set[str]]:
+    """All that tells this run's dataset or method from another's, and the keys that are always shown."""
+    config = record["config"]
+    if part == "dataset":
+        return flatten(config[part]) | {"data": config.get("data"), "path": None}, set(changed(record, part))
+    trainer, inference = (flatten(config.get(key, {}), f"{key}.") for key in ("trainer", "inference"))
+    settings = flatten(config[part]) | trainer | inference | {"code": config.get("code")}
+    shown = {*changed(record, part), *trainer, *(f"inference.{key}" for key in changed(record, "inference"))}
+    return settings, shown
+
+
+def labels(records: list[Record], part: str) -> list[str]:
+    """Runs share a label only if they share every setting, the code and the version."""
+    show = lambda value: f"{value:.15g}" if isinstance(value, float) else str(value)
+    versions = part == "method" and len({record["versions"]["nmmr"] for record in records}) > 1
+    described, variants = [], defaultdict(set)
+    for record in records:
+        settings, shown = _settings(record, part)
+        words = frozenset((key, show(value)) for key, value in settings.items())
+        always = {word for word in words if word[0] in shown}
+        name = record[part], frozenset(always | ({("nmmr", record["versions"]["nmmr"])} if versions else set()))
+        described.append((name, words))
+        variants[name].add(words)
+    shared = {name: frozenset.intersection(*sets) for name, sets in variants.items()}
+    return [
+        " ".join([name[0], *(f"{key}={value}" for key, value in sorted(name[1] | (words - shared[name])))])
+        for name, words in described
+    ]

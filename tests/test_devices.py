@@ -1,0 +1,72 @@
+"""The choice of a device, and every path that a GPU would take, on a stand-in for one."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+from conftest import ROOT, records
+
+from nmmr.configs import options
+from nmmr.errors import DataError
+from nmmr.training import devices
+
+SHORT = [
+    *(f"method.{part}.steps=4" for part in ("training", "images.training", "ratio.training")),
+    *("method.training.epochs=2", "method.images.epochs=1", "method.training.learning_rate=0.01"),
+]
+
+
+def on_accelerator(folder, *commands):
+    commands = [["-m", "wandb.mode=disabled", *command] for command in commands]
+    program = [sys.executable, ROOT / "tests/pretend_accelerator.py", json.dumps(commands)]
+    done = subprocess.run(program, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    counts = json.loads(done.stdout.splitlines()[-1])
+    assert [count["status"] for count in counts] == [0] * len(commands), done.stderr
+    return counts
+
+
+def test_every_method_its_inference_and_its_score_match_the_cpu(cli, tmp_path):
+    light = ",".join(name for name in options("method") if not name.endswith("_paper"))
+    commands = [
+        ["method=glob(*)", "dataset=binary,newey_powell", "n=120", *SHORT],
+        [f"method={light}", "dataset=dsprite", "n=60", *SHORT[:2], SHORT[-1]],
+        ["method=nmmr_v,two_sls", "dataset=linear", "dataset.clusters=20", "n=200", "inference=default"],
+    ]
+    counts = on_accelerator(tmp_path, *([*command, "out=device"] for command in commands))
+    assert all(count["operations"] > 1000 for count in counts)
+    assert [cli("-m", *command, "out=cpu", "wandb.mode=disabled")[0] for command in commands] == [0, 0, 0]
+    expected, found = records(tmp_path / "cpu"), records(tmp_path / "device")
+    assert {record["method"] for record in found.values() if record["status"] == "ok"} == set(options("method"))
+    for key, record in expected.items():
+        assert found[key]["curve"]["estimate"] == pytest.approx(record["curve"]["estimate"], rel=1e-3, abs=1e-3), key
+
+
+@pytest.mark.parametrize("method", [["method=nmmr_v"], ["method=nmmr_u_paper", "method.training.epochs=40"]])
+def test_twenty_replicates_share_their_operations_and_never_wait_in_a_step(tmp_path, method):
+    one, twenty = on_accelerator(tmp_path, [*method, "n=1000", "out=a"], [*method, "n=1000", "seed=range(20)", "out=b"])
+    assert 1000 < twenty["operations"] < 3 * one["operations"]
+    assert (twenty["waits in a step"], twenty["waits elsewhere"] > 0) == (0, True)
+
+
+def test_an_old_card_is_passed_over_or_refused(monkeypatch):
+    def fail(device):
+        raise RuntimeError("no kernel image is available")
+
+    monkeypatch.setattr(devices, "_tried", fail)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    with pytest.warns(UserWarning, match="no kernel image"):
+        assert devices.choose_device("auto").type == "cpu"
+    with pytest.raises(DataError, match="cannot compute"):
+        devices.choose_device("gpu")
+
+
+def test_a_job_sees_only_its_own_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,7")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    monkeypatch.setattr(devices, "choose_device", lambda _: devices.os.environ["CUDA_VISIBLE_DEVICES"])
+    assert devices.claim_device("auto", 5) == "7"
