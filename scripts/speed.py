@@ -16,9 +16,9 @@ import torch
 
 import nmmr
 from nmmr.configs import named
+from nmmr.devices import choose_device
 from nmmr.kernels.losses import ExactKernel
 from nmmr.methods.nmmr_paper import PublishedNMMR
-from nmmr.training.devices import choose_device
 from nmmr.training.memory import Room
 from nmmr.training.stacking import together
 from nmmr.training.trainer import Training

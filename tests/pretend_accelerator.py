@@ -116,8 +116,9 @@ def outside_a_step(check):
 
 def main(commands):
     """Run each sweep on this device, and give what it counted."""
+    from nmmr import devices
     from nmmr.cli.main import main as command
-    from nmmr.training import descent, devices
+    from nmmr.training import descent
     from nmmr.training import trainer as loop
 
     loop.Trainer, devices.choose_device = trainer, lambda accelerator: DEVICE

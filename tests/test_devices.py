@@ -8,9 +8,9 @@ import pytest
 import torch
 from conftest import ROOT, records
 
+from nmmr import devices
 from nmmr.configs import options
 from nmmr.errors import DataError
-from nmmr.training import devices
 
 SHORT = [
     *(f"method.{part}.steps=4" for part in ("training", "images.training", "ratio.training")),

@@ -79,7 +79,7 @@ def test_a_bad_file_gets_one_line_and_status_2(cli, tmp_path, cause):
 
 def test_a_missing_extra_gives_an_install_hint(tmp_path, monkeypatch):
     FRAME.to_excel(tmp_path / "t.xlsx")
-    monkeypatch.setitem(__import__("sys").modules, "openpyxl", None)
+    monkeypatch.setitem(__import__("sys").modules, "python_calamine", None)
     with pytest.raises(nmmr.DataError, match=r"pip install '.\[excel\]'"):
         effect(tmp_path / "t.xlsx")
 
@@ -107,7 +107,9 @@ def test_users_text_stays_text_in_the_page_and_the_spreadsheet(cli, tmp_path):
     base_table(400).assign(**{name: np.tile(["=1+1", "<b>$^$"], 200), "g": np.repeat(["@a", "b"], 200)}).to_csv(
         tmp_path / "t.csv"
     )
-    assert cli("fit", "t.csv", *OPTIONS, "--treatment", name, "--by", "g", "--method", "two_sls", "--out", "o")[0] == 0
+    assert (
+        cli("fit", "t.csv", *OPTIONS[2:], "--treatment", name, "--by", "g", "--method", "two_sls", "--out", "o")[0] == 0
+    )
     page, curve = (tmp_path / "o/fit.html").read_text(), pd.read_csv(tmp_path / "o/curve.csv")
     assert "<script>" not in page
     assert "&lt;b&gt;" in page

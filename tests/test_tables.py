@@ -6,7 +6,7 @@ import pytest
 from conftest import PROXIES, base_table
 
 import nmmr
-from nmmr.tables import limits
+from nmmr import limits
 
 
 def fit(frame, method="two_sls", **roles):
@@ -87,7 +87,6 @@ REFUSED = {
     "Only 1 rows have 'ys'": (lambda t: t.assign(a=["ys", *np.where(t.a > 0, "yes", "no")[1:]]), {}),
     "Row 2000 looks like a total": (lambda t: pd.concat([t, t.sum().to_frame().T], ignore_index=True), {}),
     "number with a unit": (lambda t: t.assign(x=[f"{70 + 9 * x:.0f} kg" for x in t.x]), {"covariates": ["x"]}),
-    "dates": (lambda t: t.assign(x=pd.Timestamp("2020-01-01")), {"covariates": ["x"]}),
     "2 clusters": (lambda t: t.assign(x=t.x > 0), {"cluster": "x"}),
     "limit for groups": (lambda t: t, {"by": "x"}),
     "not both": (lambda t: t, {"instruments": ["x"]}),
@@ -105,7 +104,7 @@ def test_a_refusal_names_its_cause_in_one_line(base, cause):
 
 
 def test_a_table_past_a_limit_is_refused(base, monkeypatch):
-    monkeypatch.setattr("nmmr.tables.files.MOST_ROWS", 100)
+    monkeypatch.setattr("nmmr.limits.MOST_ROWS", 100)
     with pytest.raises(nmmr.DataError, match="limit"):
         fit(base)
     with pytest.raises(nmmr.DataError, match="limit"):

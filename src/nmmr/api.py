@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from tqdm import tqdm
 
 from nmmr.configs import named
+from nmmr.devices import choose_device
 from nmmr.errors import DataError
 from nmmr.inference.curve import Effect, same_label
 from nmmr.inference.findings import Findings, investigate
@@ -25,7 +26,6 @@ from nmmr.reports.fit_text import summary
 from nmmr.storage import write_atomically
 from nmmr.tables.roles import Roles
 from nmmr.tables.table import Columns
-from nmmr.training.devices import choose_device
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -132,9 +132,11 @@ def fit(
     instruments: Sequence[str] = (),
     covariates: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    numeric: Sequence[str] = (),
     cluster: str | None = None,
     by: str | None = None,
     drop_missing: bool = False,
+    sheet: str | None = None,
     treated: Any = None,
     control: Any = None,
     method: str | Method = "nmmr_v",
@@ -150,12 +152,21 @@ def fit(
     Raises `DataError` for input that cannot be used, and `FitError` if training diverges.
     """
     roles = Roles(
-        treatment, outcome, treatment_proxies, outcome_proxies, instruments, covariates, categorical, cluster, by
+        treatment,
+        outcome,
+        treatment_proxies,
+        outcome_proxies,
+        instruments,
+        covariates,
+        categorical,
+        cluster,
+        by,
+        numeric,
     )
     if not (isinstance(seed, Integral) and 0 <= seed < 2**63):
         raise DataError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     name, estimator = (method, named("method", method)) if isinstance(method, str) else (type(method).__name__, method)
-    columns, device = Columns.read(frame, roles, drop_missing=drop_missing), choose_device(accelerator)
+    columns, device = Columns.read(frame, roles, drop_missing=drop_missing, sheet=sheet), choose_device(accelerator)
     with tqdm(bar_format="{desc} [{elapsed}]", delay=1, leave=False, disable=None) as bar:
 
         def progress(stage: str) -> None:

@@ -29,11 +29,14 @@ class UserTable(Benchmark):
     categorical: list[Name] | Name
     cluster: Name | None
     drop_missing: bool
+    numeric: list[Name] | Name = ()  # type: ignore[assignment]
+    sheet: str | None = None
+    """These two are not in the file of conf/, which would give every earlier run another identity."""
 
     @cached_property
     def table(self) -> Table:
         names = {key: value for key, value in vars(self).items() if key in Roles.__dataclass_fields__}
-        return Columns.read(self.path, Roles(**names), drop_missing=self.drop_missing).code()
+        return Columns.read(self.path, Roles(**names), drop_missing=self.drop_missing, sheet=self.sheet).code()
 
     def size(self, n: int | None) -> int:
         rows = len(self.table.sample)

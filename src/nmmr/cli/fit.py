@@ -23,7 +23,7 @@ def parser() -> Parser:
     """An option that is left out is not passed on, so `nmmr.fit` holds the defaults."""
     parser = Parser(prog="nmmr fit", description=ABOUT, argument_default=SUPPRESS)
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help=".csv, .tsv, .txt, .csv.gz, .xlsx, .dta or .parquet")
+    add("file", type=Path, metavar="FILE", help="delimited text, or an Excel, Stata, SPSS, SAS or Parquet file")
     add("--treatment", required=True, metavar="C", help="numbers or labels")
     add("--outcome", required=True, metavar="C", help="numbers, or two labels")
     for option, about in {
@@ -32,6 +32,7 @@ def parser() -> Parser:
         "--instruments": "in place of proxies: columns that reach the outcome only through the treatment",
         "--covariates": "measured confounders",
         "--categorical": "columns whose numbers are codes",
+        "--numeric": "columns of labelled numbers that are scales, not kinds",
     }.items():
         add(option, nargs="+", action="extend", metavar="C", help=about)
     add("--method", help="nmmr_v unless given; nmmr --help lists them all")
@@ -41,6 +42,7 @@ def parser() -> Parser:
     add("--cluster", metavar="C", help="rows with the same value may depend on each other")
     add("--by", metavar="C", help="also analyse each group on its own")
     add("--drop-missing", action="store_true", help="drop rows with a missing number, and say how many")
+    add("--sheet", metavar="NAME", help="of a workbook, if several hold these columns")
     add("--accelerator", choices=["auto", "cpu", "gpu"])
     add("--json", action="store_true", help="print JSON in place of the summary")
     add("--out", type=Path, metavar="DIR", help=f"write {', '.join(WRITTEN)} there")

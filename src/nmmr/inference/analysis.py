@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -47,6 +46,7 @@ class Question:
 
     def __init__(self, table: Table, support: Support, device: torch.device) -> None:
         raw, self.support, self.discrete = table.sample.to(device), support, bool(table.arms)
+        self.aliases = table.aliases
         self.scaler = Scaler.fit(raw)
         self.sample = self.scaler(raw)
         codes = table.arms.codes.to(device) if table.arms else raw.outcome.new_tensor(support.values)[:, None]
@@ -70,7 +70,15 @@ class Question:
         values = np.where(is_level, np.clip(values, *bounds), values) if bounds else values
         scaled = uncertainty and uncertainty.scaled(factors)
         return Curve(
-            support.values, self.discrete, linear, support.supported, values.tolist(), scaled, support.span, bounds
+            support.values,
+            self.discrete,
+            linear,
+            support.supported,
+            values.tolist(),
+            scaled,
+            support.span,
+            bounds,
+            self.aliases,
         )
 
 
@@ -93,12 +101,14 @@ def analyse(
 ) -> Analysis:
     """The seed is the method's alone. Folds and landmarks are the same for every seed, and so are most checks."""
     question = Question(table, support, device)
-    sample, linear, fits = question.sample, method.kind == "linear", count(1)
+    sample, linear = question.sample, method.kind == "linear"
     estimands = question.estimands(linear=linear)
 
-    def fit(rows: Sample) -> Bridge:
-        progress(f"fit {next(fits)}")
-        return method.fit(rows, seed)
+    def fit(samples: list[Sample]) -> list[Bridge]:
+        progress("fitting")
+        bridges = method.fit_each(samples, seed)
+        progress("intervals")
+        return bridges
 
     def line(rows: Sample) -> Estimates:
         with seeded(0):
@@ -107,7 +117,7 @@ def analyse(
     # The comparison row is already the whole answer of the built-in 2SLS.
     if built_in := type(method) is TwoStageLeastSquares:
         require_identified(sample)
-    own = None if built_in or method.kind == "flexible" else evaluate(estimands, fit(sample), sample)
+    own = None if built_in or method.kind == "flexible" else evaluate(estimands, fit([sample])[0], sample)
     lines = {"naive regression": line(unconfounded(sample)), "2SLS": (found := line(sample))}
     if sample.instruments.shape[1] < sample.endogenous.shape[1]:
         del lines["2SLS"]

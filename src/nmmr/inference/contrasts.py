@@ -20,7 +20,8 @@ def choose_contrasts(
     table: Table, support: Support, treated: Any, control: Any, *, linear: bool
 ) -> list[tuple[Value, Value]]:
     """Every arm against the first, or round values near the quartiles, unless the user says otherwise."""
-    blank = Curve(support.values, bool(table.arms), linear, support.supported, [0.0] * len(support.values))
+    zeros = [0.0] * (2 if linear and not table.arms else len(support.values))
+    blank = Curve(support.values, bool(table.arms), linear, support.supported, zeros, aliases=table.aliases)
     treated, control = (None if value is None else blank.value(value) for value in (treated, control))
     if table.arms:
         control = next(arm for arm in support.values if arm != treated) if control is None else control

@@ -1,7 +1,8 @@
 """A dose-response curve on a grid, with its uncertainty: all that a result needs to answer questions."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from nmmr.errors import DataError
 from nmmr.inference.uncertainty import Uncertainty, Widened
-from nmmr.tables.roles import fold
+from nmmr.reading.header import fold
 
 Value = float | str
 
@@ -45,6 +46,14 @@ class Curve:
     """The part of the grid that lies within the data."""
     bounds: tuple[float, float] | None = None
     """What the mean outcome cannot leave."""
+    aliases: dict[str, Value] = field(default_factory=dict)
+    """Other names for treatment values: the labels of a file's numbers, or the numbers of its labels."""
+
+    def __post_init__(self) -> None:
+        size, levels = len(self.estimate), 2 if self.linear and not self.discrete else len(self.values)
+        fits = len(self.supported) == len(self.values) > 1 and size in (levels, levels + 1)
+        if not fits or (self.uncertainty and not self.uncertainty.has_size(size)):
+            raise ValueError("The parts of a curve differ in length.")
 
     @property
     def bounded(self) -> bool:
@@ -54,18 +63,27 @@ class Curve:
     def has_slope(self) -> bool:
         return not self.discrete and (self.linear or len(self.estimate) > len(self.values))
 
+    def aliased(self, value: Any) -> Any:
+        return self.aliases.get(find_label(self.aliases, value), value)
+
     def arm(self, value: Any) -> int:
         """The position of an arm, given by its label or, if there are two labels, as 0 or 1."""
-        for position, label in enumerate(self.values):
-            if same_label(label, value):
-                return position
-        if len(self.values) == 2 and math.isnan(_number(self.values[0])) and _number(value) in (0, 1):
+        for name in (value, self.aliased(value)):
+            if (label := find_label(self.values, name)) is not None:
+                return self.values.index(label)
+        if (
+            len(self.values) == 2
+            and math.isnan(_number(self.values[0]))
+            and _number(value) in (0, 1)
+            and not self.aliases
+        ):
             return int(_number(value))
         raise DataError(f"The treatment has no arm {value!r}. Its arms are {', '.join(map(repr, self.values))}.")
 
     def value(self, value: Any) -> Value:
         if self.discrete:
             return self.values[self.arm(value)]
+        value = value if math.isfinite(_number(value)) else self.aliased(value)
         if not math.isfinite(_number(value)):
             raise DataError(f"The treatment is continuous, and {value!r} is not a number.")
         return _number(value)
@@ -136,6 +154,13 @@ class Curve:
         if not self.has_slope:
             raise DataError("This fit was saved without an average slope. Fit the table again to get one.")
         return self.combine(np.eye(len(self.estimate))[-1], None, None)
+
+
+def find_label(labels: Iterable[Value], value: Any) -> Any:
+    """An exact match wins, as labels may differ only in case, or in the last digits of a long number."""
+    labels = list(labels)
+    exact = (label for label in labels if label == value or label == str(value))
+    return next(exact, next((label for label in labels if same_label(label, value)), None))
 
 
 def same_label(label: Value, value: Any) -> bool:

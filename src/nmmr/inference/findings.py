@@ -12,7 +12,7 @@ import torch
 from nmmr.errors import DataError, nearest
 from nmmr.inference.analysis import Analysis, analyse
 from nmmr.inference.contrasts import choose_contrasts
-from nmmr.inference.curve import Curve, Effect, Value, same_label
+from nmmr.inference.curve import Curve, Effect, Value, find_label
 from nmmr.inference.overlap import Support
 from nmmr.inference.recipe import Inference
 from nmmr.methods.base import Method, threads_for
@@ -36,9 +36,8 @@ class Findings:
     def analysis(self, group: Any = None) -> Analysis:
         if group is None:
             return self.overall
-        for label, analysis in self.groups.items():
-            if same_label(label, group):
-                return analysis
+        if (label := find_label(self.groups, group)) is not None:
+            return self.groups[label]
         raise DataError(
             f"There is no group {group!r}. Nearest: {nearest(str(group), self.groups) or 'none; fit with by='}."
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,7 +9,8 @@ from torch import Tensor
 from nmmr.data.sample import Sample
 from nmmr.inference.estimands import Estimand, evaluate
 from nmmr.methods.base import Bridge
-from nmmr.training.stacking import together
+
+Fit = Callable[[list[Sample]], list[Bridge]]
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,11 @@ class Fitted:
         return cls.of(Bridge(lambda part: torch.zeros_like(part.outcome)), rows, estimands)
 
     @classmethod
-    def across(
-        cls, folds: Tensor, fit: Callable[[Sample], Bridge], sample: Sample, estimands: Sequence[Estimand]
-    ) -> "Fitted":
+    def across(cls, folds: Tensor, fit: Fit, sample: Sample, estimands: Sequence[Estimand]) -> "Fitted":
         """Each fold's rows get the h that the other folds gave, so that no residual is flattered by overfitting."""
-        rows, values = torch.zeros_like(sample.outcome), {}
-
-        def predict(fold: int) -> None:
-            held_out = folds == fold
-            part = cls.of(fit(sample[~held_out]), sample[held_out], estimands)
-            rows[held_out], values[fold] = part.rows, part.values * held_out.double().mean()
-
-        together(partial(predict, fold) for fold in folds.unique().tolist())
-        return cls(estimands, rows, torch.stack([values[fold] for fold in sorted(values)]).sum(0))
+        rows, values = torch.zeros_like(sample.outcome), sample.outcome.new_zeros(())
+        masks = [folds == fold for fold in folds.unique()]
+        for held_out, h in zip(masks, fit([sample[~mask] for mask in masks]), strict=True):
+            part = cls.of(h, sample[held_out], estimands)
+            rows[held_out], values = part.rows, values + part.values * held_out.double().mean()
+        return cls(estimands, rows, values)

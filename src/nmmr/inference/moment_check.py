@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from scipy.stats import chi2
+from scipy.special import chdtrc
 from torch import Tensor
 
 from nmmr.inference.corrected import Corrected
@@ -19,7 +19,7 @@ class Test:
 
     @property
     def p_value(self) -> float:
-        return float(chi2.sf(self.statistic, self.freedom))
+        return float(chdtrc(self.freedom, self.statistic))
 
 
 def moment_test(corrected: Corrected, functions: Tensor, used: int = 0) -> Test | None:

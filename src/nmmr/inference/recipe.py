@@ -1,6 +1,6 @@
 """The one path from a method to estimates, with the settings of conf/inference."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -13,7 +13,7 @@ from nmmr.inference.corrected import Corrected
 from nmmr.inference.correction import Correction
 from nmmr.inference.estimands import Estimand
 from nmmr.inference.first_stage import FirstStage, FirstStageRecipe
-from nmmr.inference.fitted import Fitted
+from nmmr.inference.fitted import Fit, Fitted
 from nmmr.inference.span import Shrinkage, Span, widths
 from nmmr.inference.uncertainty import Uncertainty, caution
 from nmmr.methods.base import Bridge
@@ -74,14 +74,12 @@ class Inference:
         # With many instruments, the pull would also trip the tests.
         return Estimates(plain.values, uncertainty, other.source if spare >= MANY_SPARE else plain.source)
 
-    def flexible(
-        self, sample: Sample, fit: Callable[[Sample], Bridge], estimands: Sequence[Estimand], *, straight: bool
-    ) -> Estimates:
+    def flexible(self, sample: Sample, fit: Fit, estimands: Sequence[Estimand], *, straight: bool) -> Estimates:
         """With `straight`, h gives only the covariates' part, and the correction gives one slope."""
 
-        def flattened(rows: Sample) -> Bridge:
-            h = fit(rows)
-            return Bridge(lambda new: h(new.at(sample.treatment.mean(0))))
+        def flattened(samples: list[Sample]) -> list[Bridge]:
+            flat = lambda h: Bridge(lambda new: h(new.at(sample.treatment.mean(0))))
+            return [flat(h) for h in fit(samples)]
 
         folds = sample.folds(self.folds if len(sample) < self.two_folds_from else 2)
         fitted = Fitted.across(folds, flattened if straight else fit, sample, estimands)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from scipy.stats import f as f_distribution
+from scipy.special import fdtrc
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
@@ -51,7 +51,7 @@ class Strength:
         for rank in range(len(self.f)):
             wald = sum(f * (self.instruments - index) for index, f in enumerate(self.f) if index >= rank)
             freedom = (self.instruments - rank) * (self.directions.shape[1] - rank)
-            if f_distribution.sf(wald / freedom, freedom, self.units - 1) > level:
+            if fdtrc(freedom, self.units - 1, wald / freedom) > level:
                 return rank
         return len(self.f)
 

@@ -39,6 +39,9 @@ class Uncertainty:
     def finite(self) -> bool:
         return all(np.isfinite(part).all() for part in (self.covariance, self.allowance, self.weakness, self.lean))
 
+    def has_size(self, size: int) -> bool:
+        return np.shape(self.covariance) == np.shape(self.allowance) == (size, size) and len(self.lean) == size
+
     def allowing(self, gap: Any) -> "Uncertainty":
         """With a known gap to a better estimate added to the bias."""
         return replace(self, allowance=(np.outer(gap, gap) + self.allowance).tolist())
@@ -76,6 +79,9 @@ class Widened:
     """The most that the factor makes of each side."""
 
     bounded: ClassVar[bool] = True
+
+    def has_size(self, size: int) -> bool:
+        return np.shape(self.covariance) == (size, size)
 
     def margins(self, weights: Any) -> tuple[Any, None, Any, Any]:
         se = spread(weights, self.covariance)

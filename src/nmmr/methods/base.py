@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -100,6 +101,18 @@ class Method(ABC):
         if not misfit.isfinite() or (misfit > 30 and self.kind != "linear"):
             raise FitError(f"Training diverged: the residuals are {misfit:.3g} times the outcome's spread.")
         return bridge
+
+    def fit_each(self, samples: Sequence[Sample], seed: int) -> list[Bridge]:
+        """One h for each sample, from one stack if they can share it."""
+        if not self.stacks:
+            return [self.fit(sample, seed) for sample in samples]
+        from nmmr.training.stacking import together
+
+        bridges: dict[int, Bridge] = {}
+        together(
+            partial(lambda at: bridges.update({at: self.fit(samples[at], seed)}), at) for at in range(len(samples))
+        )
+        return [bridges[at] for at in range(len(samples))]
 
 
 @contextmanager

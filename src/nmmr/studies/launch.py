@@ -70,7 +70,7 @@ def launch(context: HydraContext, master: DictConfig, plan: Plan, tasks: list[Ta
     """
     kind, groups = master.hydra.launcher._target_.rpartition(".")[2], [tasks]
     if plan.options.accelerator == "gpu" and kind != "SlurmLauncher":  # a login node need not have the GPU
-        from nmmr.training.devices import require_gpu
+        from nmmr.devices import require_gpu
 
         require_gpu()
     problems: dict[str, str] = {}

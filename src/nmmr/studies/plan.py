@@ -20,13 +20,13 @@ from pydantic import ValidationError
 
 from nmmr.configs import CONF, GROUPS, KEYS, Composer, explain, no_setting, options, translated
 from nmmr.errors import DataError
+from nmmr.limits import FEWEST_ROWS, MOST_ROWS
 from nmmr.records import flatten
 from nmmr.studies.code import code_digest, targets
 from nmmr.studies.grid import MOST_RUNS, choices, parse
 from nmmr.studies.options import Options
 from nmmr.studies.run import Run, file_digest
 from nmmr.studies.trainer_config import OBSERVERS, trainer_arguments
-from nmmr.tables.limits import FEWEST_ROWS, MOST_ROWS
 
 OPTIONS = ("out", "accelerator", "threads", "overwrite", "save_model", "wandb", "pack")
 FIXED = {"experiment", "launcher", *OPTIONS}

@@ -59,7 +59,7 @@ def set_up(options: Options) -> None:
 
 def work(pack: Pack, job: int = 0) -> dict[str, str]:
     """Return the problems that left no record: a full disk, or a failure of W&B."""
-    from nmmr.training.devices import claim_device
+    from nmmr.devices import claim_device
     from nmmr.training.memory import Room
     from nmmr.training.stacking import together
     from nmmr.training.trainer import Training

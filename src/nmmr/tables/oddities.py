@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nmmr.errors import DataError
-from nmmr.tables.cells import Column
+from nmmr.reading.column import Column
 
 
 def refuse_totals(columns: dict[str, Column], last_row: object) -> None:

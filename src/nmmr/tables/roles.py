@@ -1,24 +1,13 @@
 """Which column of a table plays which role."""
 
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from nmmr.errors import DataError, nearest
-from nmmr.tables.limits import MOST_COLUMNS
+from nmmr.errors import DataError
+from nmmr.limits import MOST_COLUMNS
+from nmmr.reading.header import fold, locate
 
-LISTS = ("treatment_proxies", "outcome_proxies", "instruments", "covariates", "categorical")
-
-
-def tidy(text: object) -> str:
-    """Without spare spaces or invisible characters, and with each accent written one way."""
-    return " ".join(re.sub("[\x00\u200b\ufeff]", "", unicodedata.normalize("NFC", str(text))).split())
-
-
-def fold(text: object) -> str:
-    """A name or label without its letter case and spare spaces."""
-    return tidy(text).casefold()
+LISTS = ("treatment_proxies", "outcome_proxies", "instruments", "covariates", "categorical", "numeric")
 
 
 @dataclass(frozen=True)
@@ -32,6 +21,7 @@ class Roles:
     categorical: Sequence[str] = ()
     cluster: str | None = None
     by: str | None = None
+    numeric: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -56,11 +46,14 @@ class Roles:
                     )
         if self.by in (self.treatment, self.outcome):
             raise DataError(f"Cannot group by {self.by!r}: groups must be fixed before the treatment.")
-        if unused := [name for name in self.categorical if fold(name) not in map(fold, self.names)]:
-            raise DataError(f"Column {unused[0]!r} is named as categorical, but has no role.")
-        object.__setattr__(
-            self, "categorical", tuple(self.names[i] for i in locate(self.categorical, self.names).values())
-        )
+        for kind in ("categorical", "numeric"):
+            if unused := [name for name in getattr(self, kind) if fold(name) not in map(fold, self.names)]:
+                raise DataError(f"Column {unused[0]!r} is named as {kind}, but has no role.")
+            object.__setattr__(
+                self, kind, tuple(self.names[i] for i in locate(getattr(self, kind), self.names).values())
+            )
+        if both := set(self.categorical) & set(self.numeric):
+            raise DataError(f"Column {both.pop()!r} is named as both categorical and numeric.")
 
     @property
     def modelled(self) -> dict[str, Sequence[str]]:
@@ -77,18 +70,3 @@ class Roles:
         """Every column that is used."""
         names = [name for group in self.modelled.values() for name in group]
         return list(dict.fromkeys(names + [name for name in (self.cluster, self.by) if name is not None]))
-
-
-def locate(names: Iterable[str], header: Sequence[object]) -> dict[str, int]:
-    """The position of each name. An exact match wins; otherwise case and spaces do not count."""
-    exact, folded = [str(cell).strip() for cell in header], [fold(cell) for cell in header]
-    positions = {}
-    for name in names:
-        found = [i for i, cell in enumerate(exact) if cell == name.strip()]
-        found = found or [i for i, cell in enumerate(folded) if cell == fold(name)]
-        if not found:
-            raise DataError(f"There is no column {name!r}. Nearest: {nearest(name, (cell[:60] for cell in exact))}.")
-        if len(found) > 1:
-            raise DataError(f"{len(found)} columns are named {name!r}. Rename all but the one that you mean.")
-        positions[name] = found[0]
-    return positions

@@ -1,7 +1,8 @@
 """Turn a user's columns into a sample, or say why they cannot be used."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 import pandas as pd
 import torch
 
+from nmmr import limits
 from nmmr.data.sample import ROLES, Sample
 from nmmr.errors import DataError
-from nmmr.tables import limits
-from nmmr.tables.cells import Column, parse_columns
-from nmmr.tables.files import check_shape, read_columns, select
+from nmmr.reading.cells import parse_columns
+from nmmr.reading.column import Column, spelt
+from nmmr.reading.files import read_cells
+from nmmr.tables.labelled import interpret
 from nmmr.tables.oddities import oddities, refuse_totals
 from nmmr.tables.redundancy import without_redundant
 from nmmr.tables.roles import Roles
@@ -34,6 +37,8 @@ class Table:
     sample: Sample
     arms: Arms | None
     notes: list[str]
+    aliases: dict[str, str | float] = field(default_factory=dict)
+    """Other names for values of the treatment."""
 
     def quartiles(self) -> tuple[float, float]:
         """The default contrast of a continuous treatment, low then high.
@@ -55,17 +60,23 @@ class Columns:
     notes: list[str]
 
     @classmethod
-    def read(cls, source: pd.DataFrame | str | Path, roles: Roles, *, drop_missing: bool = False) -> "Columns":
-        if not isinstance(source, pd.DataFrame | str | Path):
-            raise DataError(f"Expected a pandas DataFrame or a file's path, not {type(source).__name__}.")
-        frame = (
-            select(source, roles.names) if isinstance(source, pd.DataFrame) else read_columns(Path(source), roles.names)
-        )
+    def read(
+        cls, source: pd.DataFrame | str | Path, roles: Roles, *, drop_missing: bool = False, sheet: str | None = None
+    ) -> "Columns":
+        frame = (cells := read_cells(source, roles.names, sheet)).frame
         if frame.empty:
             raise DataError("The table has no rows.")
         modelled = {name for names in roles.modelled.values() for name in names}
         categorical = {name for name in roles.names if name in roles.categorical or name not in modelled}
-        columns, notes = parse_columns(frame, categorical), []
+        keeps_na: dict[Any, bool | None] = dict.fromkeys([*roles.covariates, roles.cluster, roles.by])
+        columns, notes = parse_columns(cells, categorical, keeps_na | ({} if drop_missing else {roles.by: True}))
+        if worded := [name for name in roles.numeric if columns[name].labels]:
+            raise DataError(f"Column {worded[0]!r} is named as numeric, but holds labels with no numbers behind them.")
+        moves = (
+            sum(len(columns[z].labels or columns[z].names or "..") - 1 for z in roles.instruments) or limits.MOST_ARMS
+        )
+        for name in [name for name, column in columns.items() if column.names and not column.labels]:
+            columns[name] = interpret(name, columns[name], roles, moves, notes)
         refuse_totals(columns, frame.index[-1])
         for name in roles.covariates:
             column = columns[name]
@@ -114,6 +125,9 @@ class Columns:
         arms = self._arms()
         if labels := self.columns[roles.outcome].labels:
             notes.append(f"The outcome {roles.outcome!r} is coded 1 for {labels[-1]!r} and 0 for {labels[0]!r}.")
+        elif (pair := _two_values(self.columns[roles.outcome].values)) and pair != [0, 1]:
+            low, high = map(spelt, pair)
+            notes.append(f"The outcome {roles.outcome!r} keeps its two numbers, so {high} counts as more than {low}.")
 
         notes += [
             note for names in roles.modelled.values() for name in names for note in oddities(name, self.columns[name])
@@ -143,9 +157,11 @@ class Columns:
                     f"at least {limits.FEWEST_CLUSTERS} are needed."
                 )
             sample = replace(sample, clusters=torch.as_tensor(codes))
-        if arms is None:
-            return Table(sample, None, notes)
-        return Table(sample, Arms(arms[0], sample.treatment[arms[1]]), notes)
+        treatment = self.columns[roles.treatment]
+        aliases: Any = {spelt(x): label for x, label in treatment.names.items()} if treatment.labels else {}
+        shared = Counter(treatment.names.values())
+        aliases = aliases or {label: x for x, label in treatment.names.items() if shared[label] == 1}
+        return Table(sample, arms and Arms(arms[0], sample.treatment[arms[1]]), notes, aliases)
 
     def _check_levels(self, n: int) -> None:
         width = 0
@@ -169,12 +185,12 @@ class Columns:
                 f"The columns code to {width:,} numbers a row; "
                 f"the limit is {limits.MOST_COLUMNS:,}, and half the {n:,} rows."
             )
-        check_shape(n, width)
+        limits.check_shape(n, width)
 
     def _arms(self) -> tuple[Any, Any] | None:
         """The labels of a discrete treatment, and a row of each."""
         column = self.columns[self.roles.treatment]
-        if column.labels is None and len(pd.unique(column.values)) > 2:
+        if column.labels is None and np.ptp(column.values) and not _two_values(column.values):
             return None
         values, first, counts = np.unique(column.values, return_index=True, return_counts=True)
         labels = column.labels or values.tolist()
@@ -184,6 +200,12 @@ class Columns:
                 f"each arm needs {limits.FEWEST_ROWS_IN_ARM}. Mend, merge or drop them."
             )
         return labels, first
+
+
+def _two_values(values: Any) -> list[float]:
+    """The values of a column that takes two; none otherwise."""
+    low, high = float(values.min()), float(values.max())
+    return [low, high] if low < high and ((values == low) | (values == high)).all() else []
 
 
 def _indicators(name: str, column: Column) -> Iterable[tuple[str, Any]]:

@@ -1,0 +1,73 @@
+"""`nmmr fit` as a whole process, beside a script that reads the same file with pandas and fits linearmodels' IV2SLS."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+COVARIATES = [f"x{index}" for index in range(7)]
+ROLES = ["--treatment", "a", "--outcome", "y", "--instruments", "z", "--covariates", *COVARIATES]
+FORMATS = {"csv": "csv", "parquet": "parquet", "dta": "stata", "xlsx": "excel"}
+TABLE = f"""
+import sys, numpy as np, pandas as pd
+u, e, f, z, *x = np.random.default_rng(0).standard_normal((11, int(sys.argv[2])))
+a = z + u + e + x[0] / 2
+frame = pd.DataFrame(dict(zip({COVARIATES}, x), a=a, z=z, y=a + np.sin(a) + 2 * u + x[0] + x[1] ** 2 / 2 + f))
+getattr(frame, "to_" + sys.argv[3])(sys.argv[1], **{{"write_index" if sys.argv[3] == "stata" else "index": False}})
+"""
+PEER = f"""
+import sys, pandas as pd
+from linearmodels.iv import IV2SLS
+frame = getattr(pd, "read_" + sys.argv[2])(sys.argv[1]).assign(one=1.0)
+print(IV2SLS(frame.y, frame[["one", *{COVARIATES}]], frame.a, frame.z).fit().summary)
+"""
+
+
+def measure(*arguments: object) -> tuple[float, float]:
+    """The seconds and the peak gigabytes of one Python process, on Linux."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"This failed: {arguments}")
+    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+
+
+def compare(folder: Path, suffix: str, rows: int, methods: list[str]) -> None:
+    file = folder / f"table.{suffix}"
+    measure("-c", TABLE, file, rows, FORMATS[suffix])
+    commands: dict[str, list[object]] = {"script": ["-c", PEER, file, FORMATS[suffix]]}
+    for method in methods:
+        commands[method] = ["-m", "nmmr", "fit", file, *ROLES, "--method", method]
+        commands |= {f"{method} --out": [*commands[method], "--out", folder / "out"]} if suffix == "csv" else {}
+    slow = lambda name: name.startswith("nmmr") and rows > 100_000
+    rounds = [{name: measure(*c) for name, c in commands.items() if not (i and slow(name))} for i in range(3)]
+    found = {
+        name: [*map(statistics.median, zip(*(r[name] for r in rounds if name in r), strict=True))] for name in commands
+    }
+    for name, (seconds, memory) in found.items():
+        ratios = f"{seconds / found['script'][0]:.2f} and {memory / found['script'][1]:.2f} of the script's"
+        print(f"{suffix}, {rows:,} rows, {name}: {seconds:.2f} s, {memory:.2f} GB; {ratios}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--formats", nargs="+", default=list(FORMATS), choices=FORMATS)
+    parser.add_argument(
+        "--rows", nargs="+", type=int, default=[1500, 1_000_000], help="a workbook has a tenth of a million at most"
+    )
+    parser.add_argument(
+        "--methods", nargs="+", default=["two_sls", "nmmr_v"], help="the first for every format, all for CSV"
+    )
+    given = parser.parse_args()
+    for suffix in given.formats:
+        for rows in given.rows:
+            with TemporaryDirectory() as scratch:
+                count = min(rows, 100_000) if suffix == "xlsx" else rows
+                compare(Path(scratch), suffix, count, given.methods[: None if suffix == "csv" else 1])

@@ -1,0 +1,28 @@
+"""The largest and smallest tables that are accepted."""
+
+from nmmr.errors import DataError
+
+MOST_BYTES = 2 * 1024**3
+MOST_ROWS = 5_000_000
+MOST_COLUMNS = 1000
+"""Used columns, after text has been coded."""
+MOST_CELLS = 200_000_000
+MOST_LEVELS = 500
+"""In one text column, which also needs three rows a level on average."""
+MOST_ARMS = 20
+MOST_GROUPS = 20
+FEWEST_ROWS = 30
+FEWEST_ROWS_IN_ARM = 10
+FEWEST_CLUSTERS = 5
+
+
+def check_shape(rows: int, columns: int) -> None:
+    if rows > MOST_ROWS or rows * columns > MOST_CELLS:
+        raise DataError(f"The table is past the limit of {MOST_ROWS:,} rows or {MOST_CELLS:,} used cells.")
+
+
+def check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise DataError(
+            f"The file is past the limit of {MOST_BYTES / 1024**3:g} GB. Keep only the columns that you use."
+        )

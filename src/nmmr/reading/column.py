@@ -1,0 +1,46 @@
+"""A column that has been read: numbers, or labels."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Column:
+    values: Any
+    """Numbers, or positions in `labels`. NaN is missing."""
+    labels: list[str] | None = None
+    names: dict[float, str] = field(default_factory=dict)
+    """What a file calls some of its numbers."""
+
+    @classmethod
+    def of_codes(cls, codes: Any, labels: list[str], names: dict[float, str] | None = None) -> "Column":
+        return cls(np.where(codes < 0, np.nan, codes), labels, names or {})
+
+    def take(self, rows: Any) -> "Column":
+        """Some rows, without the labels that no longer occur."""
+        if self.labels is None:
+            return replace(self, values=self.values[rows])
+        codes, used = pd.factorize(self.values[rows], sort=True)
+        return Column.of_codes(codes, [self.labels[int(code)] for code in used], self.names)
+
+    def as_levels(self) -> "Column":
+        """Each number is a level, under its name if it has one. Numbers that share a name stay apart."""
+        if self.labels is not None:
+            return self
+        codes, numbers = pd.factorize(np.where(np.isinf(self.values), np.nan, self.values), sort=True)
+        if not self.names:
+            return Column.of_codes(codes, list(map(spelt, numbers.tolist())))
+        labels = [self.names.get(number) or spelt(number) for number in numbers.tolist()]
+        counts = Counter(labels)
+        names = {
+            x: f"{label} ({spelt(x)})" if counts[label] > 1 else label for x, label in zip(numbers, labels, strict=True)
+        }
+        return Column.of_codes(codes, list(names.values()), names)
+
+
+def spelt(number: float) -> str:
+    return f"{number:.17g}" if number % 1 == 0 else repr(float(number))

@@ -1,0 +1,84 @@
+"""Find the named columns of a table, and the rows below them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from nmmr.errors import DataError, nearest
+from nmmr.limits import check_shape
+
+HEADER_WITHIN = 100
+"""The header is the first of this many rows that holds the names."""
+SUMMARIES = {"total", "totals", "grand total", "sum", "mean"}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The named columns as a file holds them, indexed by the row numbers that the user sees."""
+
+    frame: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    names: dict[str, dict[float, str]] = field(default_factory=dict)
+    """By column, any labels of its numbers."""
+    doubtful: str = ","
+    """The marks that a cell such as 1,234 may not hold unless another cell settles their meaning."""
+
+
+def tidy(text: object) -> str:
+    """Without spare spaces or invisible characters, and with each accent written one way."""
+    return " ".join(re.sub("[\x00\u200b\ufeff]", "", unicodedata.normalize("NFC", str(text))).split())
+
+
+def fold(text: object) -> str:
+    """A name or label without its letter case and spare spaces."""
+    return tidy(text).casefold()
+
+
+def locate(names: Iterable[str], header: Sequence[object]) -> dict[str, int]:
+    """The position of each name. An exact match wins; otherwise case and spaces do not count."""
+    exact, folded = [str(cell).strip() for cell in header], [fold(cell) for cell in header]
+    positions = {}
+    for name in names:
+        found = [i for i, cell in enumerate(exact) if cell == name.strip()]
+        found = found or [i for i, cell in enumerate(folded) if cell == fold(name)]
+        if not found:
+            raise DataError(f"There is no column {name!r}. Nearest: {nearest(name, (cell[:60] for cell in exact))}.")
+        if len(found) > 1:
+            raise DataError(f"{len(found)} columns are named {name!r}. Rename all but the one that you mean.")
+        positions[name] = found[0]
+    return positions
+
+
+def select(frame: pd.DataFrame, names: Sequence[str], header: Sequence[object] | None = None) -> pd.DataFrame:
+    check_shape(len(frame), len(names))
+    positions = locate(names, list(frame.columns) if header is None else header)
+    return frame.iloc[:, list(positions.values())].set_axis(list(names), axis=1)
+
+
+def best_header(rows: Iterable[Sequence[Any]], names: Sequence[str]) -> tuple[tuple[int, int], int]:
+    """How many names and cells the likeliest header holds, and its position."""
+    best = (0, 0), 0
+    for position, row in enumerate(rows):
+        cells = {fold(cell) for cell in row} - {""}
+        score = sum(fold(name) in cells for name in names), len(cells)
+        if score > best[0]:
+            best = score, position
+        if score[0] == len(names):
+            break
+    return best
+
+
+def observations(body: pd.DataFrame, header: Sequence[object], names: Sequence[str]) -> pd.DataFrame:
+    """The named columns of the rows below a header, without empty rows and repeats of the header."""
+    lead = next(iter(locate(names, header).values()))
+    blank = lambda cells: (cells.astype(str) if cells.dtype == object else cells).str.strip() == ""
+    if len(suspects := body[blank(body.iloc[:, lead]) | (body.iloc[:, lead] == header[lead])]):
+        repeats = (suspects.iloc[:, : len(header)].astype(object) == list(header[: body.shape[1]])).all(axis=1)
+        body = body.drop(suspects.index[suspects.apply(blank).all(axis=1) | repeats])
+    if len(body) and next(filter(None, map(fold, body.iloc[-1]))).rstrip(":") in SUMMARIES:
+        raise DataError(f"Row {body.index[-1]} looks like a total, not an observation. Delete it.")
+    return select(body, names, header)
