@@ -45,6 +45,7 @@ STUDY = $(if $(filter file,$(origin OUT)),outputs/$@,$(OUT))
 
 speed: $(READY) ## Measure time and memory
 	$(BIN)/python scripts/speed.py
+	$(BIN)/python scripts/command_benchmark.py
 	$(BIN)/python scripts/sweep_benchmark.py
 
 dashboard: $(READY) ## Save the W&B workspace with ENTITY=name, or only check it without

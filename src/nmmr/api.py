@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import pyarrow
 from pydantic import TypeAdapter
-from tqdm import tqdm
 
 from nmmr.configs import named
 from nmmr.devices import choose_device
@@ -20,6 +20,8 @@ from nmmr.inference.findings import Findings, investigate
 from nmmr.inference.format1 import migrate
 from nmmr.inference.recipe import Inference
 from nmmr.methods.base import Bridge, Method
+from nmmr.progress import progress
+from nmmr.reading.files import Source
 from nmmr.records import MODEL
 from nmmr.reports.fit_json import as_json
 from nmmr.reports.fit_text import summary
@@ -123,7 +125,7 @@ def load_model(folder: str | Path) -> Bridge:
 
 
 def fit(
-    frame: pd.DataFrame | str | Path,
+    frame: Source,
     *,
     treatment: str,
     outcome: str,
@@ -165,24 +167,21 @@ def fit(
     )
     if not (isinstance(seed, Integral) and 0 <= seed < 2**63):
         raise DataError(f"The seed must be a whole number from 0 up, not {seed!r}.")
-    name, estimator = (method, named("method", method)) if isinstance(method, str) else (type(method).__name__, method)
-    columns, device = Columns.read(frame, roles, drop_missing=drop_missing, sheet=sheet), choose_device(accelerator)
-    with tqdm(bar_format="{desc} [{elapsed}]", delay=1, leave=False, disable=None) as bar:
-
-        def progress(stage: str) -> None:
-            bar.set_description_str(f"{name}: {stage}", refresh=False)
-            bar.update()
-
-        return Result(
-            investigate(
-                columns,
-                estimator,
-                name,
-                _inference(),
-                seed=int(seed),
-                device=device,
-                treated=treated,
-                control=control,
-                progress=progress,
-            )
+    with progress("reading") as show:
+        columns = Columns.read(frame, roles, drop_missing=drop_missing, sheet=sheet)
+        del frame  # a large file's text
+        pyarrow.default_memory_pool().release_unused()
+        name = method if isinstance(method, str) else type(method).__name__
+        show(f"{name}: preparing")
+        findings = investigate(
+            columns,
+            named("method", method) if isinstance(method, str) else method,
+            name,
+            _inference(),
+            seed=int(seed),
+            device=choose_device(accelerator),
+            treated=treated,
+            control=control,
+            progress=lambda stage: show(f"{name}: {stage}"),
         )
+    return Result(findings)

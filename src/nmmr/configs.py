@@ -111,6 +111,9 @@ class Composer:
 
 @cache
 def built_in_defaults(group: str, name: str) -> dict[str, Any]:
+    own: Any = OmegaConf.to_container(OmegaConf.load(CONF / group / f"{name}.yaml"))
+    if "_target_" in own and "defaults" not in own:  # there is nothing to compose, and Hydra takes a tenth of a second
+        return own
     return OmegaConf.to_container(Composer.of().compose([], f"{group}/{name}")[group])  # type: ignore[return-value]
 
 
@@ -152,5 +155,7 @@ def literal(value: Any) -> Any:
 def named(group: str, name: str, *overrides: str) -> Any:
     """A built-in method or dataset: `named("method", "nmmr_v", "width=64")`."""
     check_name(group, name, options(group))
+    if not overrides:
+        return build(built_in_defaults(group, name))
     config = Composer.of().compose([f"{group}.{override}" for override in overrides], f"{group}/{name}")
     return build(OmegaConf.to_container(config[group], resolve=True))

@@ -1,15 +1,21 @@
 """nmmr fit FILE ...: analyse a user's table."""
 
+import gc
 import json
 import sys
 from argparse import SUPPRESS
-from contextlib import suppress
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from nmmr.cli.common import Parser
-from nmmr.configs import check_name, options
+from nmmr.configs import check_name, named, options
 from nmmr.errors import DataError
+from nmmr.progress import progress
 from nmmr.storage import check_folder, keep_caches_in
 
 ABOUT = """Estimate the effect of a treatment that an unmeasured variable confounds. Nothing is sent anywhere.
@@ -17,6 +23,7 @@ ABOUT = """Estimate the effect of a treatment that an unmeasured variable confou
   nmmr fit FILE --treatment A --outcome Y --treatment-proxies Z1 Z2 --outcome-proxies W1 W2 --covariates X1 X2
   nmmr fit FILE --treatment A --outcome Y --instruments Z --covariates X1 X2"""
 WRITTEN = ("fit.json", "fit.html", "curve.csv", "curve.png", "curve.pdf")
+SMALL_FILE = 2**21
 
 
 def parser() -> Parser:
@@ -61,6 +68,32 @@ def refuse_overwriting(out: Path, file: Path) -> None:
         raise DataError(f"Writing to {out} would overwrite {existing[0].name}. Choose another --out.")
 
 
+@contextmanager
+def loading() -> Iterator[None]:
+    """Imports make millions of objects and no garbage. Searching them for some would take a third of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def read_while_loading(file: Path, given: dict[str, Any], draws: bool) -> Any:
+    """The file's cells. Parsing it leaves Python free to import torch meanwhile."""
+    with loading(), progress(f"reading {file.name}"), ThreadPoolExecutor(1) as pool:
+        from nmmr.reading.files import read_cells
+        from nmmr.tables.roles import Roles
+
+        roles = Roles(**{key: value for key, value in given.items() if key in Roles.__dataclass_fields__})
+        reading = pool.submit(read_cells, file, roles.names, given.pop("sheet", None))
+        if file.is_file() and file.stat().st_size < SMALL_FILE:
+            reading.result()  # a fault in it is told at once
+        import_module("nmmr.reports.fit_page" if draws else "nmmr.api")
+        named("method", given.get("method", "nmmr_v"))
+        return reading.result()
+
+
 def main(arguments: list[str]) -> int:
     given = vars(parser().parse_args(arguments))
     file, out, as_json = given.pop("file"), given.pop("out", None), given.pop("json", False)
@@ -71,11 +104,12 @@ def main(arguments: list[str]) -> int:
 
     with TemporaryDirectory() as caches:
         keep_caches_in(Path(caches))
+        cells = [read_while_loading(file, given, bool(out))]
         from nmmr.api import fit
 
         if out:
             refuse_overwriting(out, file)
-        result = fit(file, **given)
+        result = fit(cells.pop(), **given)  # with no name here, the text is freed once it has been parsed
         print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result.summary())
         if out:
             from nmmr.reports.fit_page import write_fit

@@ -118,10 +118,11 @@ def analyse(
     if built_in := type(method) is TwoStageLeastSquares:
         require_identified(sample)
     own = None if built_in or method.kind == "flexible" else evaluate(estimands, fit([sample])[0], sample)
-    lines = {"naive regression": line(unconfounded(sample)), "2SLS": (found := line(sample))}
-    if sample.instruments.shape[1] < sample.endogenous.shape[1]:
-        del lines["2SLS"]
-    comparisons = {name: question.curve(part.values, part.uncertainty, linear=True) for name, part in lines.items()}
+    drawn = lambda part: question.curve(part.values, part.uncertainty, linear=True)
+    comparisons = {"naive regression": drawn(line(unconfounded(sample)))}
+    found = line(sample)
+    if sample.instruments.shape[1] >= sample.endogenous.shape[1]:
+        comparisons["2SLS"] = drawn(found)
 
     straight = False
     if method.kind == "flexible":

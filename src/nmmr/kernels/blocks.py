@@ -58,9 +58,11 @@ class Block(PlainModule):
     def at_each(self, values: Tensor, rows: Sample, coefficients: Tensor) -> Tensor:
         """features @ coefficients, for every row (down) at every treatment value (across)."""
         left, right = self.of_treatment(values), self.of_others(rows)
-        origin = right.new_zeros(len(values), right.shape[1])
-        level, pull_back = torch.func.vjp(lambda others: self.combine(left, others) @ coefficients, origin)[:2]
-        return level + right @ pull_back(torch.ones_like(level))[0].T
+        with torch.enable_grad():
+            origin = right.new_zeros(len(values), right.shape[1]).requires_grad_()
+            level = self.combine(left, origin) @ coefficients
+            (slopes,) = torch.autograd.grad(level.sum(), origin)
+        return level.detach() + right @ slopes.T
 
 
 class ConstantBlock(Block):

@@ -10,9 +10,12 @@ from nmmr.limits import check_shape, check_size
 from nmmr.reading.header import Cells, locate, select
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+Source = pd.DataFrame | str | Path | Cells
 
 
-def read_cells(source: pd.DataFrame | str | Path, names: Sequence[str], sheet: str | None = None) -> Cells:
+def read_cells(source: Source, names: Sequence[str], sheet: str | None = None) -> Cells:
+    if isinstance(source, Cells):
+        return source
     if not isinstance(source, pd.DataFrame | str | Path):
         raise DataError(f"Expected a pandas DataFrame or a file's path, not {type(source).__name__}.")
     if sheet is not None and (isinstance(source, pd.DataFrame) or Path(source).suffix.lower() not in WORKBOOKS):

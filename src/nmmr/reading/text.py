@@ -30,13 +30,16 @@ def read_text(path: Path, names: Sequence[str]) -> Cells:
     decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if decoded is None:
         raise DataError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252.")
-    content = str(decoded).encode()
+    if decoded.encoding != "utf_8":
+        content = str(decoded).encode()
     del decoded
     lines = io.StringIO(content[:HEAD_BYTES].decode(errors="ignore"), newline="").readlines()
 
     def top(separator: str) -> list[tuple[int, list[str]]]:
         """The first rows, each with the line on which it ends."""
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(
+            [lines[0].lstrip("\ufeff"), *lines[1:]] if lines else [], delimiter=separator, skipinitialspace=True
+        )
         rows: list[tuple[int, list[str]]] = []
         with suppress(csv.Error):
             rows.extend((reader.line_num, row) for row in islice(reader, HEADER_WITHIN))
@@ -53,13 +56,11 @@ def read_text(path: Path, names: Sequence[str]) -> Cells:
     if _has_row_names(header, [row for _, row in filled], all(lines[line - 1][0] == '"' for line, _ in filled)):
         header = ["", *header]
         notes.append("Each row has one more cell than the header, so its first is taken as its name, as R writes it.")
-    content = content[len("".join(lines[:end]).encode()) :]
-    if separator != " " and f'{separator} "'.encode() in content:
-        content = re.sub(f'(?<={re.escape(separator)}) +"'.encode(), b'"', content)
-    body, wrong = _parse(content, separator, header, len(filled[0][1]) if filled else 0, start + 2)
-    long = pd.concat(
-        [cells[cells.str.contains(r"[\r\n]")] for _, cells in body[: None if b'"' in content else 0].items()]
-    )
+    quoted, rest = b'"' in content, memoryview(content)[len("".join(lines[:end]).encode()) :]
+    if quoted and separator != " " and f'{separator} "'.encode() in content:
+        rest = memoryview(re.sub(f'(?<={re.escape(separator)}) +"'.encode(), b'"', rest))
+    body, wrong = _parse(rest, separator, header, len(filled[0][1]) if filled else 0, start + 2)
+    long = pd.concat([cells[cells.str.contains(r"[\r\n]")] for _, cells in body[: None if quoted else 0].items()])
     if wrong := wrong | dict.fromkeys(_swallowing(long, separator, len(header)), STRAY_QUOTE):
         raise DataError(f"Row {min(wrong)} {wrong[min(wrong)]}")
     if len(long):
@@ -79,7 +80,7 @@ def _has_row_names(header: list[str], rows: list[list[str]], quoted: bool) -> bo
 
 
 def _parse(
-    content: bytes, separator: str, header: list[str], usual: int, first: int
+    content: memoryview, separator: str, header: list[str], usual: int, first: int
 ) -> tuple[pd.DataFrame, dict[int, str]]:
     """The rows below the header, and what is wrong with any. One may lack or add empty cells at its end."""
     width = max(position for position, cell in enumerate(header) if cell.strip()) + 1

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from nmmr.data.sample import CHUNK
 from nmmr.errors import DataError
 
 TOLERANCE = 1e-9
 """The share of a column's variance below which it counts as explained."""
 
 
-def correlations(columns: Any) -> Any:
-    """Constant columns get a row and column of zeros."""
-    centred = columns - columns[0]
-    centred /= np.maximum(np.maximum(centred.max(0), -centred.min(0)), np.finfo(float).tiny)
-    centred -= centred.mean(0)
-    cross = centred.T @ centred
+def correlations(columns: Any, size: Any) -> Any:
+    """Constant columns get a row and column of zeros. `size` is each column's largest magnitude."""
+    parts = lambda: ((columns[at : at + CHUNK] - columns[0]) / size for at in range(0, len(columns), CHUNK))
+    mean = sum(part.sum(0) for part in parts()) / len(columns)
+    cross: Any = sum(centred.T @ centred for centred in (part - mean for part in parts()))
     spread = np.sqrt(np.maximum(cross.diagonal(), np.finfo(float).tiny))
     return cross / spread[:, None] / spread
 
@@ -35,7 +35,7 @@ def without_redundant(matrix: Any, names: list[str], positions: list[list[int]],
     """The columns to keep in each role. A column that another role determines is refused."""
     if (size := np.maximum(matrix.max(0), -matrix.min(0))).max() > 1e100:
         raise DataError(f"Column {names[size.argmax()]} holds a number beyond 1e100. Is it a code for missing?")
-    correlation = correlations(matrix)
+    correlation = correlations(matrix, np.maximum(size, np.finfo(float).tiny))
     outcome, treatment, instruments, proxies, covariates = positions
     covariates = independent(correlation, covariates)
     new = lambda columns, given: [i for i in independent(correlation, given + columns) if i in columns]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from nmmr.data.sample import ROLES, Sample
 from nmmr.errors import DataError
 from nmmr.reading.cells import parse_columns
 from nmmr.reading.column import Column, spelt
-from nmmr.reading.files import read_cells
+from nmmr.reading.files import Source, read_cells
 from nmmr.tables.labelled import interpret
 from nmmr.tables.oddities import oddities, refuse_totals
 from nmmr.tables.redundancy import without_redundant
@@ -60,9 +59,7 @@ class Columns:
     notes: list[str]
 
     @classmethod
-    def read(
-        cls, source: pd.DataFrame | str | Path, roles: Roles, *, drop_missing: bool = False, sheet: str | None = None
-    ) -> "Columns":
+    def read(cls, source: Source, roles: Roles, *, drop_missing: bool = False, sheet: str | None = None) -> "Columns":
         frame = (cells := read_cells(source, roles.names, sheet)).frame
         if frame.empty:
             raise DataError("The table has no rows.")
@@ -146,7 +143,8 @@ class Columns:
         if dropped := [names[i] for i in sorted(set(range(len(names))).difference(*kept))]:
             notes.append(f"Left out as constant, or determined by other columns: {', '.join(dropped)}.")
 
-        sample = Sample.of(*(matrix[:, columns] for columns in kept))
+        part = lambda at: matrix[:, at[0] : at[-1] + 1] if at and at[-1] - at[0] + 1 == len(at) else matrix[:, at]
+        sample = Sample.of(*map(part, kept))
         named = {role: tuple(names[i] for i in columns) for role, columns in zip(ROLES, kept[1:], strict=True)}
         sample = replace(sample, names=named)
         if roles.cluster is not None:
