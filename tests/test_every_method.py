@@ -77,6 +77,10 @@ def test_a_fast_average_is_the_mean_of_h_and_leaves_the_callers_seed(method):
     assert torch.allclose(
         bridge.mean_at(grid, rows), torch.stack([bridge(rows.at(value)).mean() for value in grid]), atol=1e-4
     )
+    if quick(method).kind != "generative":
+        weights = torch.tensor([3.0, 0.0, 0.5, 0.5]).double()
+        looped = torch.stack([bridge(rows.at(value)) @ weights / 4 for value in grid])
+        assert torch.allclose(bridge.mean_at(grid, replace(rows, weights=weights)), looped, atol=1e-4)
 
 
 @pytest.mark.parametrize("dataset", ["kink", "hartford", "dsprite"])

@@ -51,7 +51,7 @@ def standardised(dataset, n, *settings, seed=0):
 def corrected(sample, h):
     with seeded(0):
         fitted = Fitted.of(Bridge(h), sample, [Levels(GRID), Slope.of(sample.treatment)])
-        return INFERENCE.correct(sample, fitted, straight=False)
+        return INFERENCE.correct(sample, fitted, INFERENCE.dictionary.basis(sample), straight=False)
 
 
 def matrices(frame):

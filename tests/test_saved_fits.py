@@ -55,7 +55,7 @@ def test_a_graded_fit_of_format_1_keeps_its_widened_intervals_when_saved_again(n
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [('{"format": 3}', "newer"), ('{"format": 1}', "damaged"), ("[", "damaged")]
+    ("content", "cause"), [('{"format": 4}', "newer"), ('{"format": 1}', "damaged"), ("[", "damaged")]
 )
 def test_another_file_is_not_taken_for_a_fit(tmp_path, content, cause):
     (tmp_path / "f.json").write_text(content)

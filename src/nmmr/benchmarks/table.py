@@ -11,8 +11,10 @@ from nmmr.benchmarks.base import Benchmark, Target
 from nmmr.data.sample import Sample
 from nmmr.errors import DataError
 from nmmr.settings import settings
+from nmmr.tables.coding import code
+from nmmr.tables.columns import Columns
 from nmmr.tables.roles import Roles
-from nmmr.tables.table import Columns, Table
+from nmmr.tables.table import Table
 
 Name = str | int
 
@@ -36,7 +38,7 @@ class UserTable(Benchmark):
     @cached_property
     def table(self) -> Table:
         names = {key: value for key, value in vars(self).items() if key in Roles.__dataclass_fields__}
-        return Columns.read(self.path, Roles(**names), drop_missing=self.drop_missing, sheet=self.sheet).code()
+        return code(Columns.read(self.path, Roles(**names), drop_missing=self.drop_missing, sheet=self.sheet))
 
     def size(self, n: int | None) -> int:
         rows = len(self.table.sample)
@@ -49,10 +51,10 @@ class UserTable(Benchmark):
         return sample if n == len(sample) else sample[torch.as_tensor(rng.choice(len(sample), n, replace=False))]
 
     def target(self, draws: int) -> Target:
-        sample, arms = self.table.sample, self.table.arms
-        if arms:
+        sample, (treatment,) = self.table.sample, self.table.treatments
+        if arms := treatment.arms:
             return Target(sample, arms.codes, None, labels=arms.labels, contrast=(1, 0))
-        low, high = self.table.quartiles()
+        low, high = treatment.quartiles()
         grid = sorted(
             {low, high, *np.quantile(sample.treatment.numpy(), [0.05, 0.15, 0.4, 0.5, 0.6, 0.85, 0.95]).tolist()}
         )

@@ -22,7 +22,9 @@ ABOUT = """Estimate the effect of a treatment that an unmeasured variable confou
 
   nmmr fit FILE --treatment A --outcome Y --treatment-proxies Z1 Z2 --outcome-proxies W1 W2 --covariates X1 X2
   nmmr fit FILE --treatment A --outcome Y --instruments Z --covariates X1 X2"""
-WRITTEN = ("fit.json", "fit.html", "curve.csv", "curve.png", "curve.pdf")
+ALWAYS_WRITTEN = ("fit.json", "fit.html", "curve.csv", "curve.png", "curve.pdf")
+"""By every version."""
+WRITTEN = (*ALWAYS_WRITTEN, "sensitivity.png", "sensitivity.pdf", "table.tex", "table.md", "methods.md")
 SMALL_FILE = 2**21
 
 
@@ -31,13 +33,14 @@ def parser() -> Parser:
     parser = Parser(prog="nmmr fit", description=ABOUT, argument_default=SUPPRESS)
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="delimited text, or an Excel, Stata, SPSS, SAS or Parquet file")
-    add("--treatment", required=True, metavar="C", help="numbers or labels")
+    add("--treatment", required=True, nargs="+", action="extend", metavar="C", help="numbers or labels")
     add("--outcome", required=True, metavar="C", help="numbers, or two labels")
     for option, about in {
         "--treatment-proxies": "signs of the confounder that do not themselves affect the outcome",
         "--outcome-proxies": "signs of the confounder that neither the treatment nor the treatment proxies affect",
         "--instruments": "in place of proxies: columns that reach the outcome only through the treatment",
         "--covariates": "measured confounders",
+        "--absorb": "factors with a fixed effect for each level, such as a panel's unit and year",
         "--categorical": "columns whose numbers are codes",
         "--numeric": "columns of labelled numbers that are scales, not kinds",
     }.items():
@@ -47,6 +50,17 @@ def parser() -> Parser:
     add("--treated", metavar="V", help="the value to compare (every arm, or a round value near the upper quartile)")
     add("--control", metavar="V", help="the value to compare it with (the first arm, or one near the lower quartile)")
     add("--cluster", metavar="C", help="rows with the same value may depend on each other")
+    add("--weights", metavar="C", help="sampling weights")
+    add("--scale", choices=["difference", "ratio", "odds"], help="also report each contrast as this kind of ratio")
+    add("--among", metavar="V", help="treated, control or a treatment value: the effect among those rows")
+    add("--modifier", metavar="C", help="also estimate the effect along this covariate")
+    add("--event", metavar="C", help="1 or yes where the outcome, a time, ended in the event rather than in censoring")
+    add("--horizon", type=float, metavar="T", help="with --event: the time up to which mean survival is taken")
+    add(
+        "--sensitivity",
+        action="store_true",
+        help="say how far each assumption must fail, and fit without each spare proxy",
+    )
     add("--by", metavar="C", help="also analyse each group on its own")
     add("--drop-missing", action="store_true", help="drop rows with a missing number, and say how many")
     add("--sheet", metavar="NAME", help="of a workbook, if several hold these columns")
@@ -58,12 +72,13 @@ def parser() -> Parser:
 
 def refuse_overwriting(out: Path, file: Path) -> None:
     """An earlier fit's files are replaced. Anything else under those names is the user's own."""
-    from nmmr.api import load
+    from nmmr.result import load
 
     existing = [out / name for name in WRITTEN if (out / name).exists()]
     with suppress(DataError):
         load(out)
-        existing = [path for path in existing if path.resolve() == file.resolve()]
+        replaced = WRITTEN if json.loads((out / "fit.json").read_bytes())["format"] >= 3 else ALWAYS_WRITTEN
+        existing = [path for path in existing if path.name not in replaced or path.resolve() == file.resolve()]
     if existing:
         raise DataError(f"Writing to {out} would overwrite {existing[0].name}. Choose another --out.")
 
@@ -89,7 +104,8 @@ def read_while_loading(file: Path, given: dict[str, Any], draws: bool) -> Any:
         reading = pool.submit(read_cells, file, roles.names, given.pop("sheet", None))
         if file.is_file() and file.stat().st_size < SMALL_FILE:
             reading.result()  # a fault in it is told at once
-        import_module("nmmr.reports.fit_page" if draws else "nmmr.api")
+        for module in ("nmmr.api", *["nmmr.reports.fit_page"] * draws):
+            import_module(module)
         named("method", given.get("method", "nmmr_v"))
         return reading.result()
 
@@ -97,6 +113,7 @@ def read_while_loading(file: Path, given: dict[str, Any], draws: bool) -> Any:
 def main(arguments: list[str]) -> int:
     given = vars(parser().parse_args(arguments))
     file, out, as_json = given.pop("file"), given.pop("out", None), given.pop("json", False)
+    sensitivity = given.pop("sensitivity", False)
     if "method" in given:
         check_name("method", given["method"], options("method"))
     if out:
@@ -110,7 +127,9 @@ def main(arguments: list[str]) -> int:
         if out:
             refuse_overwriting(out, file)
         result = fit(cells.pop(), **given)  # with no name here, the text is freed once it has been parsed
-        print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result.summary())
+        with progress("fitting without each spare proxy or instrument"):
+            said = [repr(result.sensitivity(name)) for name in result.findings.roles.treatments if sensitivity]
+        print(json.dumps(result.to_dict(), allow_nan=False) if as_json else "\n\n".join([result.summary(), *said]))
         if out:
             from nmmr.reports.fit_page import write_fit
 

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+if TYPE_CHECKING:
+    from nmmr.data.absorption import Absorber
+
 CHUNK = 8192
+MANY_LEVELS = 50
+"""From this many levels of an absorbed factor, a fold keeps each level's rows together."""
 ROLES = ("treatment", "instruments", "proxies", "covariates")
 
 
@@ -29,6 +35,14 @@ class Sample:
     """Integer codes. Folds and variances keep the rows of a cluster together."""
     names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By role, the variable behind each column. Columns that are derived from one variable share its name."""
+    weights: Tensor | None = None
+    """Sampling weights, with a mean of 1. Every mean is weighted by them."""
+    absorbed: Tensor | None = None
+    """Integer codes, a column for each factor whose levels have effects of their own. The largest factor is first."""
+    among: Tensor | None = None
+    """How much each row counts in an estimand, on top of its weight."""
+    modifier: Tensor | None = None
+    """Functions of the covariate along which the effect is estimated."""
 
     @classmethod
     def of(
@@ -86,6 +100,47 @@ class Sample:
         """The number of independent rows or clusters."""
         return len(self if self.clusters is None else self.clusters.unique())
 
+    @property
+    def population(self) -> "Sample":
+        """The rows, weighted as an estimand counts them."""
+        if self.among is None:
+            return self
+        return replace(self, weights=self.among if self.weights is None else self.among * self.weights, among=None)
+
+    @cached_property
+    def absorber(self) -> "Absorber | None":
+        if self.absorbed is None:
+            return None
+        from nmmr.data.absorption import Absorber
+
+        return Absorber(self.absorbed, self.weights)
+
+    @cached_property
+    def spent(self) -> int:
+        """The degrees of freedom that absorbed levels use, other than those of factors that lie within clusters."""
+        if self.absorbed is None:
+            return 0
+        counts = [(int(codes.max()), codes) for codes in self.absorbed.T]
+        if (clusters := self.clusters) is not None:
+            one_each = lambda count, codes: clusters.new_zeros(count + 1).scatter(0, codes, clusters)[codes]
+            counts = [(count, codes) for count, codes in counts if (one_each(count, codes) != clusters).any()]
+        return sum(count for count, _ in counts)
+
+    def for_least_squares(self, columns: Tensor) -> Tensor:
+        """Columns on which a plain regression is the weighted one, with the absorbed levels."""
+        columns = self.absorber.within(columns) if self.absorber else columns
+        return columns if self.weights is None else columns * self.weights.sqrt()[:, None]
+
+    def plain(self) -> "Sample":
+        """The rows as a method takes them. In place of weights, each is repeated in proportion, within one cluster."""
+        rows = replace(self, weights=None, absorbed=None, among=None, modifier=None)
+        if self.weights is None:
+            return rows
+        copies = (self.weights.cumsum(0) / self.weights.mean() + 0.5).floor().diff(prepend=self.weights.new_zeros(1))
+        numbers = torch.arange(len(self), device=self.device)
+        rows = replace(rows, clusters=numbers) if self.clusters is None and copies.max() > 1 else rows
+        return rows[numbers.repeat_interleave(copies.long())]
+
     def names_of(self, role: str) -> tuple[str, ...]:
         """The names of a role's columns, which are numbered if they were given none."""
         return self.names.get(role) or tuple(f"{role} {index}" for index in range(getattr(self, role).shape[1]))
@@ -130,7 +185,10 @@ class Sample:
 
     def folds(self, count: int) -> Tensor:
         """A random fold number for each row; a cluster stays in one fold."""
-        units = torch.arange(len(self)) if self.clusters is None else self.clusters.cpu().unique(return_inverse=True)[1]
+        groups = self.clusters
+        if groups is None and self.absorbed is not None and self.absorbed[:, 0].max() >= MANY_LEVELS:
+            groups = self.absorbed[:, 0]
+        units = torch.arange(len(self)) if groups is None else groups.cpu().unique(return_inverse=True)[1]
         return (torch.randperm(int(units.max()) + 1) % count)[units].to(self.device)
 
     def split(self, folds: int) -> tuple["Sample", "Sample"]:
@@ -138,9 +196,15 @@ class Sample:
         held_out = self.folds(folds) == 0
         return self[~held_out], self[held_out]
 
-    def mean(self, features: Callable[["Sample"], Tensor]) -> Tensor:
+    def mean(self, features: Callable[["Sample"], Tensor], size: int = CHUNK) -> Tensor:
         """The mean of some features of the rows, in memory that does not grow with n."""
-        return torch.stack([features(rows).sum(0) for rows in self.chunks()]).sum(0) / len(self)
+
+        def total(rows: Sample) -> Tensor:
+            values = features(rows)
+            return values.sum(0) if rows.weights is None else values.movedim(0, -1) @ rows.weights.to(values)
+
+        mass = len(self) if self.weights is None else float(self.weights.sum())
+        return torch.stack([total(rows) for rows in self.chunks(size)]).sum(0) / mass
 
     def cluster_sums(self, blocks: Iterable[Tensor]) -> Tensor:
         """Sum values within each cluster. The `blocks` hold the values of consecutive rows."""

@@ -1,25 +1,25 @@
-"""Analyse one coded table: the curve, simpler estimates to compare, and the checks."""
+"""Analyse one coded table: each treatment's curve, simpler estimates to compare, and the checks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
-from nmmr.errors import FitError
+from nmmr.errors import Unsupported
 from nmmr.inference import diagnostics
-from nmmr.inference.curve import Curve, Value
+from nmmr.inference.curve import Curve
 from nmmr.inference.diagnostics import Diagnostic
-from nmmr.inference.estimands import Estimand, Levels, Slope, evaluate
+from nmmr.inference.estimands import Along, Estimand, evaluate
+from nmmr.inference.modification import Modifier, describe_modification, terms_for
 from nmmr.inference.moment_check import hansen_test, shape_test
-from nmmr.inference.overlap import Support
+from nmmr.inference.question import Asked, Question, shares
 from nmmr.inference.recipe import Estimates, Inference
+from nmmr.inference.sensitivity import Tipping, tipping_points
 from nmmr.inference.strength import traces_a_curve
-from nmmr.inference.uncertainty import Uncertainty
 from nmmr.methods.base import Bridge, Method, seeded
 from nmmr.methods.two_sls import TwoStageLeastSquares, require_identified
 from nmmr.tables.table import Table
@@ -39,47 +39,26 @@ class Analysis:
     curve: Curve
     comparisons: dict[str, Curve]
     diagnostics: list[Diagnostic]
+    along: Curve | None = None
+    """The main effect at each value of the modifier."""
+    tipping: list[Tipping] = field(default_factory=list)
+    histogram: list[tuple[float, float]] = field(default_factory=list)
+    """Where a graded treatment's rows lie: each bin's lower edge and share, then the last edge."""
 
 
-class Question:
-    """A table on standardised columns, the estimands that a curve needs, and the way back to the table's units."""
+@dataclass(frozen=True)
+class Request:
+    """How to fit, and what to report. `treated`, `control` and `among` are of the first treatment."""
 
-    def __init__(self, table: Table, support: Support, device: torch.device) -> None:
-        raw, self.support, self.discrete = table.sample.to(device), support, bool(table.arms)
-        self.aliases = table.aliases
-        self.scaler = Scaler.fit(raw)
-        self.sample = self.scaler(raw)
-        codes = table.arms.codes.to(device) if table.arms else raw.outcome.new_tensor(support.values)[:, None]
-        self.grid = self.scaler.treatment(codes)
-        self.unit = 1.0 if self.discrete else float((self.grid[-1] - self.grid[0]) / (codes[-1] - codes[0]))
-        low, high = (float(end) for end in raw.outcome.aminmax())
-        self.bounds = (low, high) if ((raw.outcome == low) | (raw.outcome == high)).all() else None
-
-    def estimands(self, *, linear: bool) -> list[Estimand]:
-        if self.discrete:
-            return [Levels(self.grid)]
-        return [Levels(self.grid[[0, -1]])] if linear else [Levels(self.grid), Slope.of(self.sample.treatment)]
-
-    def curve(self, estimate: Tensor, uncertainty: Uncertainty | None, *, linear: bool) -> Curve:
-        support, bounds = self.support, None if linear else self.bounds
-        is_level = np.arange(len(estimate)) < len(support.values)
-        factors = float(self.scaler.spread) * np.where(is_level, 1, self.unit)
-        values = factors * estimate.cpu().numpy() + is_level * float(self.scaler.centre)
-        if not (np.isfinite(values).all() and (uncertainty is None or uncertainty.finite)):
-            raise FitError("The fit gave numbers that are not finite.")
-        values = np.where(is_level, np.clip(values, *bounds), values) if bounds else values
-        scaled = uncertainty and uncertainty.scaled(factors)
-        return Curve(
-            support.values,
-            self.discrete,
-            linear,
-            support.supported,
-            values.tolist(),
-            scaled,
-            support.span,
-            bounds,
-            self.aliases,
-        )
+    method: Method
+    name: str
+    inference: Inference
+    seed: int
+    device: torch.device
+    treated: Any = None
+    control: Any = None
+    among: Any = None
+    scale: str = "difference"
 
 
 def unconfounded(sample: Sample) -> Sample:
@@ -88,21 +67,40 @@ def unconfounded(sample: Sample) -> Sample:
     return sample.with_roles(instruments=("treatment",), proxies=(), covariates=adjusted)
 
 
+def require_served(method: Method, table: Table) -> None:
+    """Flexible methods and 2SLS serve every design, through the correction. The others report their own h."""
+    if type(method) is TwoStageLeastSquares:
+        require_identified(table.sample)
+    elif method.kind != "flexible":
+        sample = table.sample
+        asked: dict[str, Any] = {"absorbed factors": sample.absorbed, "a modifier": table.modifier}
+        asked |= {} if method.weighs else {"weights": sample.weights}
+        asked |= (
+            {"among": sample.among, "several treatments": table.treatments[1:] or None}
+            if method.kind == "generative"
+            else {}
+        )
+        if unserved := [name for name, value in asked.items() if value is not None]:
+            raise Unsupported(f"This method cannot serve {unserved[0]}. Use two_sls, kernel_bridge or nmmr_v.")
+
+
 def analyse(
     table: Table,
-    support: Support,
-    contrasts: list[tuple[Value, Value]],
-    method: Method,
-    inference: Inference,
-    *,
-    seed: int,
-    device: torch.device,
+    asked: list[Asked],
+    request: Request,
+    modifier_name: str = "",
     progress: Callable[[str], None] = lambda stage: None,
-) -> Analysis:
-    """The seed is the method's alone. Folds and landmarks are the same for every seed, and so are most checks."""
-    question = Question(table, support, device)
-    sample, linear = question.sample, method.kind == "linear"
-    estimands = question.estimands(linear=linear)
+) -> list[Analysis]:
+    """One for each treatment, from one fit.
+
+    The seed is the method's alone. Folds and landmarks are the same for every seed, and so are most checks.
+    """
+    method, inference, seed, device = request.method, request.inference, request.seed, request.device
+    require_served(method, table)
+    raw = table.sample.to(device)
+    sample, linear, flexible = (scaler := Scaler.fit(raw))(raw), method.kind == "linear", method.kind == "flexible"
+    questions = [Question(each, scaler, raw, sample) for each in asked]
+    estimands = lambda linear: [each for question in questions for each in question.estimands(linear=linear)]
 
     def fit(samples: list[Sample]) -> list[Bridge]:
         progress("fitting")
@@ -110,45 +108,87 @@ def analyse(
         progress("intervals")
         return bridges
 
-    def line(rows: Sample) -> Estimates:
+    def line(rows: Sample, wanted: list[Estimand]) -> Estimates:
         with seeded(0):
-            return inference.linear(rows, question.estimands(linear=True))
+            return inference.linear(rows, wanted)
 
-    # The comparison row is already the whole answer of the built-in 2SLS.
-    if built_in := type(method) is TwoStageLeastSquares:
-        require_identified(sample)
-    own = None if built_in or method.kind == "flexible" else evaluate(estimands, fit([sample])[0], sample)
-    drawn = lambda part: question.curve(part.values, part.uncertainty, linear=True)
-    comparisons = {"naive regression": drawn(line(unconfounded(sample)))}
-    found = line(sample)
+    def curves(values: torch.Tensor, found: Estimates | None, linear: bool) -> list[Curve]:
+        parts = zip(questions, shares(questions, linear=linear), strict=True)
+        return [q.curve(values[at], found.uncertainty.part(at) if found else None, linear=linear) for q, at in parts]
+
+    drawn = lambda found: curves(found.values, found, True)
+    comparisons = {"naive regression": drawn(line(unconfounded(sample), estimands(True)))}
+    found = line(sample, estimands(True))
     if sample.instruments.shape[1] >= sample.endogenous.shape[1]:
         comparisons["2SLS"] = drawn(found)
 
-    straight = False
-    if method.kind == "flexible":
-        straight = not (question.discrete or sample.proximal or traces_a_curve(sample, inference.curve_level))
+    modifier, changes, straight = None, [], False
+    if table.modifier:
+        f = None if sample.proximal else found.source.stage.strength.f[-1]
+        modifier = Modifier.of(table.modifier, sample.weights, 2 if linear else terms_for(len(sample), f))
+        changes = [question.change() for question in questions]
+    varied = replace(sample, modifier=modifier.at_rows.to(device)) if modifier else sample
+    along: list[Estimand] = [Along(change, modifier.at_rows.shape[1]) for change, _ in changes if modifier]
+
+    own = None
+    if flexible:
+        graded = not all(question.discrete for question in questions)
+        straight = graded and not (sample.proximal or traces_a_curve(sample, inference.curve_level))
         with seeded(0):
-            found = inference.flexible(sample, fit, estimands, straight=straight)
-    elif linear and own is not None:
-        found = found.reporting(own)
-    structural = own is None or linear
-    curve = question.curve(
-        found.values if own is None else own, found.uncertainty if structural else None, linear=linear
-    )
+            found, modified = inference.flexible(varied, fit, estimands(False), along, straight=straight)
+    else:
+        modified = line(varied, along) if along else None
+        # The comparison row is already the whole answer of the built-in 2SLS.
+        if type(method) is not TwoStageLeastSquares:
+            own = evaluate(estimands(linear), fit([sample])[0], sample)
+            found = found.reporting(own) if linear else found
+    structural = flexible or linear
+    answers = curves(found.values if own is None else own, found if structural else None, linear)
 
     progress("checks")
-    stage, asked = found.source.stage, [value for pair in contrasts for value in pair]
-    checks: list[Any] = diagnostics.describe_strength(stage, bounded=curve.bounded)
-    checks += [diagnostics.STRAIGHT] * straight + [diagnostics.describe_overlap(curve, asked, support.outside)]
-    if structural:
-        checks += [
-            diagnostics.describe_shape(shape_test(found.source), flexible=not linear),
-            diagnostics.describe_hansen(hansen_test(found.source), proximal=sample.proximal, flexible=not linear),
-            diagnostics.describe_many(stage, comparisons.get("2SLS"), contrasts[0]) if linear else None,
-            diagnostics.describe_range(curve, question.bounds) if linear else None,
-            None if linear else diagnostics.describe_gap(curve, comparisons.get("2SLS"), contrasts),
-            *diagnostics.describe_scarcity(
-                table.sample, found.source.carriers, question.bounds, discrete=question.discrete
-            ),
-        ]
-    return Analysis(len(sample), ESTIMATORS[method.kind], curve, comparisons, [check for check in checks if check])
+    shared: list[Any] = diagnostics.describe_strength(found.source.stage, bounded=answers[0].bounded)
+    shared += [diagnostics.STRAIGHT] * straight
+    tests = [
+        diagnostics.describe_shape(shape_test(found.source), flexible=flexible),
+        diagnostics.describe_hansen(hansen_test(found.source), proximal=sample.proximal, flexible=flexible),
+    ] if structural else []  # fmt: skip
+    analyses = []
+    for index, (question, curve, at) in enumerate(
+        zip(questions, answers, shares(questions, linear=linear), strict=True)
+    ):
+        compared = {name: each[index] for name, each in comparisons.items()}
+        values = [value for pair in question.asked.contrasts for value in pair]
+        checks = [*shared * (not index), diagnostics.describe_overlap(curve, values, question.support.outside)]
+        checks += [*tests * (not index), *_own_checks(question, curve, compared, found)] if structural else []
+        effects = None
+        if modifier and modified:
+            count, factor = len(along[index]), changes[index][1]
+            estimate = factor * modified.values[index * count : (index + 1) * count].cpu().numpy()
+            doubt = modified.uncertainty.part(slice(index * count, (index + 1) * count)).mapped(factor * np.eye(count))
+            effects = modifier.curve(estimate, doubt)
+            checks.append(describe_modification(modifier_name, estimate, doubt))
+        tipping = _tipping(question, curve, found, at) if structural and curve.bounded else []
+        kept, histogram = [check for check in checks if check], question.support.histogram
+        analyses.append(
+            Analysis(len(sample), ESTIMATORS[method.kind], curve, compared, kept, effects, tipping, histogram)
+        )
+    return analyses
+
+
+def _own_checks(question: Question, curve: Curve, compared: dict[str, Curve], found: Estimates) -> list[Any]:
+    line, contrasts, rows = compared.get("2SLS"), question.asked.contrasts, question.asked.treatment.sample
+    scarcity = diagnostics.describe_scarcity(rows, found.source.carriers, question.bounds, discrete=question.discrete)
+    if not curve.linear:
+        return [diagnostics.describe_gap(curve, line, contrasts), *scarcity]
+    many = diagnostics.describe_many(found.source.stage, line, contrasts[0])
+    return [many, diagnostics.describe_range(curve, question.bounds), *scarcity]
+
+
+def _tipping(question: Question, curve: Curve, found: Estimates, at: slice) -> list[Tipping]:
+    pair: Any = None if question.asked.by_slope else question.asked.contrasts[0]
+    weights = curve.weights(pair[0]) - curve.weights(pair[1]) if pair else curve.slope_weights()
+    combination = torch.zeros_like(found.values)
+    combination[at] = combination.new_tensor(weights * question.factors(linear=curve.linear))
+    step = pair[0] - pair[1] if pair and not curve.discrete else 1.0
+    effect, critical = curve.main(pair), found.uncertainty.critical
+    return tipping_points(found.source, combination, effect, step, question.scaler, critical)

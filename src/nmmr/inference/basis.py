@@ -1,7 +1,7 @@
 """The functions in which a fitted h may err, and the functions of Z that can reveal those errors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import torch
@@ -48,11 +48,33 @@ class Basis:
     instrumental: list[Features] = field(default_factory=list)
     dependence: float = 1.0
     """How many times clusters raise the variance of a moment."""
+    moved: list[Block] = field(default_factory=list)
+    """More endogenous columns that count as linear."""
+    moving: list[Features] = field(default_factory=list)
+    """More instruments, for those."""
+
+    def modified(self, proximal: bool) -> "Basis":
+        """With the treatment times each function of a modifier fitted freely.
+
+        An outcome proxy's weight may vary too, with the first of them.
+        """
+        varying = lambda rows: rows.modifier[:, 1:]
+        treated = Product(torch.clone, varying)
+        if not proximal:
+            return replace(
+                self,
+                free=[*self.free, Product(one, varying)],
+                moved=[treated],
+                moving=[lambda rows: outer(rows.instruments, varying(rows))],
+            )
+        crossed = lambda role: lambda rows: outer(getattr(rows, role), varying(rows)[:, :1])
+        free = [*self.free, Product(one, varying), treated]
+        return replace(self, free=free, moved=[Product(one, crossed("proxies"))], moving=[crossed("instruments")])
 
     @property
     def blocks(self) -> list[Block]:
         """Those that are functions of h's arguments."""
-        return [LinearBlock(), *self.free, *self.exogenous, *self.endogenous]
+        return [LinearBlock(), *self.free, *self.moved, *self.exogenous, *self.endogenous]
 
 
 def z_for_endogenous(rows: Sample) -> Sample:
@@ -103,7 +125,7 @@ class Dictionary:
     """The columns of a role that enter products with another role's."""
 
     def basis(self, sample: Sample) -> Basis:
-        sample = sample.shuffled()
+        sample = sample.plain().shuffled()
         screen, pilot = self.screening.run(sample), sample[:PILOT_ROWS]
         tame, dependence = tamed(pilot.covariates), float(screen.dependence.max())
         terms = self.terms.run(pilot, tame(pilot.covariates), dependence)

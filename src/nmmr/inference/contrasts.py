@@ -8,7 +8,7 @@ import numpy as np
 from nmmr.errors import DataError
 from nmmr.inference.curve import Curve, Value
 from nmmr.inference.overlap import Support
-from nmmr.tables.table import Table
+from nmmr.tables.table import Treatment
 
 NEAR = 0.15
 """How far rounding may move a default value, as a share of the contrast."""
@@ -16,12 +16,17 @@ COMMON = 0.02
 """A value that this share of the rows hold is round enough."""
 
 
+def blank_curve(table: Treatment, support: Support, *, linear: bool) -> Curve:
+    """A curve with no estimate yet, which can already tell which values are valid."""
+    zeros = [0.0] * (2 if linear and not table.arms else len(support.values))
+    return Curve(support.values, bool(table.arms), linear, support.supported, zeros, aliases=table.aliases)
+
+
 def choose_contrasts(
-    table: Table, support: Support, treated: Any, control: Any, *, linear: bool
+    table: Treatment, support: Support, treated: Any, control: Any, *, linear: bool
 ) -> list[tuple[Value, Value]]:
     """Every arm against the first, or round values near the quartiles, unless the user says otherwise."""
-    zeros = [0.0] * (2 if linear and not table.arms else len(support.values))
-    blank = Curve(support.values, bool(table.arms), linear, support.supported, zeros, aliases=table.aliases)
+    blank = blank_curve(table, support, linear=linear)
     treated, control = (None if value is None else blank.value(value) for value in (treated, control))
     if table.arms:
         control = next(arm for arm in support.values if arm != treated) if control is None else control
@@ -35,7 +40,7 @@ def choose_contrasts(
     return pairs
 
 
-def usual_values(table: Table, curve: Curve) -> list[float]:
+def usual_values(table: Treatment, curve: Curve) -> list[float]:
     """The quartiles, or those of the supported rows if either is unsupported, each made as round as it can be."""
     treatment, ends = table.sample.treatment[:, 0].numpy(), list(table.quartiles())
     if not all(map(curve.is_supported, ends)):

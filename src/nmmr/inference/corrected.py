@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from nmmr.inference.correction import Correction
-from nmmr.inference.estimands import evaluate
+from nmmr.inference.estimands import are_levels, evaluate
 from nmmr.inference.first_stage import FirstStage
 from nmmr.inference.fitted import Fitted
-from nmmr.inference.span import Span
+from nmmr.inference.span import Span, widths
 from nmmr.inference.uncertainty import UNIDENTIFIED, Uncertainty
 from nmmr.inference.variance import carriers, critical_value, left_out
 
@@ -32,11 +32,30 @@ class Corrected:
         return self.stage.span
 
     @cached_property
-    def functionals(self) -> Tensor:
+    def of_blocks(self) -> Tensor:
         """Each estimand's value at each column of the span that is a function of h's arguments."""
-        span = self.span
-        values = [evaluate(self.fitted.estimands, block, span.sample) for block in span.blocks]
-        return pad(torch.cat(values, 1), (0, len(span.total) - sum(span.block_sizes)))
+        return torch.cat([evaluate(self.fitted.estimands, block, self.span.sample) for block in self.span.blocks], 1)
+
+    @cached_property
+    def anchor(self) -> Tensor | None:
+        """Each column's mean over the population, if a level must include the mean residual there.
+
+        It must where that holds absorbed effects, or the hidden causes by which instruments' treated rows differ.
+        """
+        span, sample = self.span, self.span.sample
+        if sample.absorbed is None and (sample.among is None or sample.proximal):
+            return None
+        if sample.among is None:
+            return span.inner(span.identity[:, :1], span.identity)[0] / len(sample)
+        weights = sample.population.weights
+        assert weights is not None
+        return torch.stack([weights[rows] @ span.raw(rows) for rows in span.slices()]).sum(0) / len(sample)
+
+    @cached_property
+    def functionals(self) -> Tensor:
+        """What each estimand makes of each column of the span."""
+        values = pad(self.of_blocks, (0, len(self.span.total) - self.of_blocks.shape[1]))
+        return values if self.anchor is None else values - are_levels(self.fitted.estimands, values).outer(self.anchor)
 
     @cached_property
     def residual(self) -> Tensor:
@@ -50,17 +69,21 @@ class Corrected:
     def errors(self) -> Tensor:
         """The residual at each row; with clusters, the one that gives the jackknife."""
         span, correction = self.span, self.correction
-        if span.sample.clusters is None:
-            return span.values(self.residual)[0]
+        sample, n = span.sample, len(span.sample)
+        # Absorbed levels shrink the residuals by far too much to ignore.
+        spent = sample.spent and sample.spent + sum(widths([span.unit_x, span.d]))
+        factor = (n / max(1, n - spent)) ** 0.5
+        if sample.clusters is None:
+            return factor * span.values(self.residual)[0]
         residual, x, exact, z = span.values(self.residual, span.unit_x, correction.exact, correction.instruments)
-        return left_out(residual, torch.cat([x, exact], 1), torch.cat([x, z], 1), span.sample.clusters)
+        return factor * left_out(residual, torch.cat([x, exact], 1), torch.cat([x, z], 1), sample.clusters)
 
     @cached_property
     def carriers(self) -> float:
         """The effective number of rows or clusters whose instruments, or with proxies treatments, give the effect."""
         sample = self.span.sample
         if sample.proximal:
-            return carriers(sample, sample.treatment - sample.treatment.mean(0))
+            return carriers(sample, sample.for_least_squares(sample.treatment - sample.mean(lambda r: r.treatment)))
         return carriers(sample, *self.span.values(self.correction.instruments))
 
     def scores(self, weights: Tensor) -> Iterator[Tensor]:
@@ -76,9 +99,15 @@ class Corrected:
         penalty[: span.block_sizes[0]] = 1e-9
         coefficients = span.regress(span.outcome - self.residual, basis, penalty)[: len(penalty), 0]
         parts = list(zip(span.blocks, coefficients.split(span.block_sizes), strict=True))
-        for rows in span.sample.chunks():
-            each = [sum((e.each(*part, rows) for part in parts), penalty[0] * 0) for e in self.fitted.estimands]
-            yield torch.cat(each, 1) / len(span.sample)
+        estimands, values = self.fitted.estimands, self.of_blocks @ coefficients
+        levels, weights = are_levels(estimands, values), span.sample.population.weights
+        for at in span.slices():
+            rows, pairs = span.sample[at], zip(estimands, values.split(list(map(len, estimands))), strict=True)
+            each = lambda estimand, rows=rows: sum((estimand.each(*part, rows) for part in parts), penalty[0] * 0)
+            terms = torch.cat([estimand.influence(each(estimand), own, rows) for estimand, own in pairs], 1)
+            if self.anchor is not None:
+                terms = terms + (span.raw(at) - self.anchor) @ self.residual * levels
+            yield (terms if weights is None else terms * weights[at, None]) / len(span.sample)
 
     def allowance(self, imbalance: Tensor) -> Tensor:
         """The mean square of the bias of weights that miss each column of the span by `imbalance`."""

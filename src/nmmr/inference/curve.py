@@ -2,23 +2,26 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr
 
 from nmmr.errors import DataError
-from nmmr.inference.uncertainty import Uncertainty, Widened
+from nmmr.inference.uncertainty import Uncertainty, Widened, simultaneous
 from nmmr.reading.header import fold
 
 Value = float | str
+SCALES = ("difference", "ratio", "odds")
 
 
 @dataclass(frozen=True)
 class Effect:
     """E[Y if treated] - E[Y if control], with a 95% interval. A method with no interval gives None.
 
+    For a ratio, `se` and `bias_allowance` are those of its logarithm.
     An average slope has no treated or control value. An interval that the data do not bound is infinite.
     """
 
@@ -78,7 +81,7 @@ class Curve:
             and not self.aliases
         ):
             return int(_number(value))
-        raise DataError(f"The treatment has no arm {value!r}. Its arms are {', '.join(map(repr, self.values))}.")
+        raise DataError(f"There is no arm or level {value!r}. There are {', '.join(map(repr, self.values))}.")
 
     def value(self, value: Any) -> Value:
         if self.discrete:
@@ -108,7 +111,9 @@ class Curve:
             return self.supported[self.arm(value)]
         return bool(np.interp(value, self.values, self.supported, left=0, right=0) >= 0.5)
 
-    def frame(self, values: Any = None) -> pd.DataFrame:
+    def frame(self, values: Any = None, *, uniform: bool = False) -> pd.DataFrame:
+        if uniform and not self.uncertainty:
+            raise DataError("This method has no interval, and so no band.")
         if values is None:
             values = [value for value in self.values if not self.span or self.span[0] <= value <= self.span[1]]
         values = [self.value(value) for value in ([values] if np.ndim(values) == 0 else values)]
@@ -116,6 +121,10 @@ class Curve:
         estimate, lower, upper = weights @ self.estimate, [None] * len(values), [None] * len(values)
         if self.uncertainty:
             _, _, down, up = self.uncertainty.margins(weights)
+            if uniform:
+                whole = [self.weights(value) for value, ok in zip(self.values, self.supported, strict=True) if ok]
+                factor = simultaneous(np.array(whole) if whole else np.nan_to_num(weights), self.uncertainty)
+                down, up = factor * down, factor * up
             lower, upper = (np.clip(end, *self.bounds or (-np.inf, np.inf)) for end in (estimate - down, estimate + up))
         supported = [self.is_supported(value) for value in values]
         return pd.DataFrame(
@@ -134,7 +143,8 @@ class Curve:
         assert up is not None
         return Effect(treated, control, estimate, se, max(estimate - down, -most), min(estimate + up, most), bias)
 
-    def effect(self, treated: Any, control: Any) -> Effect:
+    def effect(self, treated: Any, control: Any, scale: str = "difference") -> Effect:
+        check_scale(scale)
         treated, control = self.value(treated), self.value(control)
         for value in (treated, control):
             if not self.covers(value):
@@ -142,18 +152,59 @@ class Curve:
                     f"The curve runs from {self.values[0]:.4g} to {self.values[-1]:.4g}; "
                     f"{value:.6g} is far outside the data."
                 )
+        if scale != "difference":
+            return self.ratio(treated, control, odds=scale == "odds")
         most = self.bounds[1] - self.bounds[0] if self.bounds and self.bounded else np.inf
         return self.combine(self.weights(treated) - self.weights(control), treated, control, most)
 
-    def slope(self) -> Effect:
+    def ratio(self, treated: Value, control: Value, *, odds: bool) -> Effect:
+        """By the delta method, on the logarithm."""
+        weights = np.array([self.weights(treated), self.weights(control)])
+        means = weights @ self.estimate
+        if not (means.min() > 0 and (not odds or means.max() < 1)):
+            kind = "An odds ratio needs both means between 0 and 1" if odds else "A ratio needs both means above 0"
+            raise DataError(f"{kind}, but they are {means[0]:.3g} and {means[1]:.3g}.")
+        rests = 1 - means if odds else np.ones(2)
+        ratio, gradient = float(np.divide(*(means / rests))), np.array([1, -1]) / (means * rests) @ weights
+        found = self.combine(gradient, treated, control)
+        with np.errstate(over="ignore"):
+            lower, upper = (
+                None if end is None else ratio * float(np.exp(end - found.estimate))
+                for end in (found.lower, found.upper)
+            )
+        return replace(found, estimate=ratio, lower=lower, upper=upper)
+
+    def slope_weights(self) -> Any:
         first, last = self.values[0], self.values[-1]
         if isinstance(first, str):
             raise DataError("The treatment has labels, and so no slope. Compare two arms with effect().")
         if self.discrete or self.linear:
-            return self.combine((self.weights(last) - self.weights(first)) / (last - first), None, None)
+            return (self.weights(last) - self.weights(first)) / (last - first)
         if not self.has_slope:
             raise DataError("This fit was saved without an average slope. Fit the table again to get one.")
-        return self.combine(np.eye(len(self.estimate))[-1], None, None)
+        return np.eye(len(self.estimate))[-1]
+
+    def slope(self) -> Effect:
+        return self.combine(self.slope_weights(), None, None)
+
+    def main(self, pair: tuple[Value, Value] | None, scale: str = "difference") -> Effect:
+        """A contrast, or with none the average slope."""
+        return self.effect(*pair, scale) if pair else self.slope()
+
+    def p_value(self, effect: Effect, scale: str = "difference") -> float | None:
+        """Of no effect. It is 0.05 where the interval ends there, however the interval was widened."""
+        if not (self.uncertainty and self.bounded) or effect.lower is None or effect.upper is None:
+            return None
+        with np.errstate(divide="ignore"):
+            points = [effect.lower, effect.estimate, effect.upper]
+            lower, estimate, upper = points if scale == "difference" else np.log(points)
+        margin = max(estimate - lower if estimate > 0 else upper - estimate, np.finfo(float).tiny)
+        return float(2 * stdtr(self.uncertainty.freedom, -self.uncertainty.critical * min(abs(estimate) / margin, 1e9)))
+
+
+def check_scale(scale: Any) -> None:
+    if scale not in SCALES:
+        raise DataError(f"The scale must be difference, ratio or odds, not {scale!r}.")
 
 
 def find_label(labels: Iterable[Value], value: Any) -> Any:

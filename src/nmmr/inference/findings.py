@@ -1,28 +1,33 @@
 """Everything that a fit to a table found, as plain data: no rows, and no fitted function."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from importlib.metadata import version
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-import torch
 
 from nmmr.errors import DataError, nearest
-from nmmr.inference.analysis import Analysis, analyse
-from nmmr.inference.contrasts import choose_contrasts
+from nmmr.inference.analysis import Analysis
 from nmmr.inference.curve import Curve, Effect, Value, find_label
-from nmmr.inference.overlap import Support
-from nmmr.inference.recipe import Inference
-from nmmr.methods.base import Method, threads_for
 from nmmr.tables.roles import Roles
-from nmmr.tables.table import Columns
+
+FORMAT: Literal[3] = 3
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """The main effect without one proxy or instrument, or why there is none."""
+
+    column: str
+    estimate: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    """None if the interval is unbounded."""
+    problem: str = ""
 
 
 @dataclass(frozen=True)
 class Findings:
-    format: Literal[2]
+    format: Literal[3]
     version: str
     method: str
     seed: int
@@ -32,6 +37,32 @@ class Findings:
     """The (treated, control) pairs to report."""
     overall: Analysis
     groups: dict[str, Analysis]
+    by_slope: bool = False
+    """Whether the main effect is the average slope, rather than the first contrast."""
+    scale: str = "difference"
+    among: Value | None = None
+    """The value of the first treatment that the rows have, if the effect is not everyone's."""
+    left_out: list[LeftOut] | None = None
+    further: list["Findings"] = field(default_factory=list)
+    """Those of any other treatments. Their `roles` have that treatment first."""
+
+    @property
+    def each(self) -> list["Findings"]:
+        return [self, *self.further]
+
+    def of(self, treatment: Any) -> "Findings":
+        names = [each.roles.treatment for each in self.each]
+        if (name := names[0] if treatment is None else find_label(names, treatment)) is None:
+            raise DataError(f"The treatment is {' or '.join(map(repr, names))}, not {treatment!r}.")
+        return self.each[names.index(name)]
+
+    def tags(self, each: "Findings", group: str | None) -> dict[str, Any]:
+        """What tells a row of output from those of other treatments and groups."""
+        return ({"of": each.roles.treatment} if self.further else {}) | ({"group": group} if self.groups else {})
+
+    @property
+    def main(self) -> tuple[Value, Value] | None:
+        return None if self.by_slope else self.contrasts[0]
 
     def analysis(self, group: Any = None) -> Analysis:
         if group is None:
@@ -56,55 +87,19 @@ class Findings:
 
     @property
     def warnings(self) -> list[str]:
-        return self.notes + [
+        own = [
             finding.text if group is None else f"Where {self.roles.by} is {group}: {finding.text}"
             for group, analysis in self.analyses.items()
             for finding in analysis.diagnostics
             if finding.warning
         ]
-
-
-def investigate(
-    columns: Columns,
-    method: Method,
-    name: str,
-    inference: Inference,
-    *,
-    seed: int,
-    device: torch.device,
-    treated: Any,
-    control: Any,
-    progress: Callable[[str], None],
-) -> Findings:
-    """Analyse the whole table, then each group on its own rows. All input is checked before any fit."""
-    table, linear = columns.code(), method.kind == "linear"
-    with threads_for(len(table.sample)):
-        support = Support.of(table)
-        contrasts, parts = choose_contrasts(table, support, treated, control, linear=linear), {}
-        for label, group in columns.groups().items():
-            try:
-                part = group.code()
-                if table.arms is None and part.arms:
-                    raise DataError("The treatment takes only two values.")
-                parts[label] = part, Support.of(part)
-                for pair in contrasts:
-                    choose_contrasts(*parts[label], *pair, linear=linear)
-            except DataError as error:
-                raise DataError(f"Where {columns.roles.by!r} is {label!r}: {error}") from error
-        run = partial(
-            analyse,
-            contrasts=contrasts,
-            method=method,
-            inference=inference,
-            seed=seed,
-            device=device,
-            progress=progress,
+        try:
+            for pair in self.contrasts:
+                self.overall.curve.effect(*pair, self.scale)
+        except DataError as error:
+            own.append(f"{error} The difference is shown instead.")
+        return (
+            self.notes
+            + own
+            + [f"For {each.roles.treatment}: {text}" for each in self.further for text in each.warnings]
         )
-        overall, groups = run(table, support), {label: run(*part) for label, part in parts.items()}
-    notes = table.notes + [
-        f"Where {columns.roles.by} is {label}: {note}"
-        for label, (part, _) in parts.items()
-        for note in part.notes
-        if note not in table.notes
-    ]
-    return Findings(2, version("nmmr"), name, seed, columns.roles, notes, contrasts, overall, groups)

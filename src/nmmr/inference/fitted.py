@@ -26,14 +26,25 @@ class Fitted:
     @classmethod
     def zero(cls, rows: Sample, estimands: Sequence[Estimand]) -> "Fitted":
         """With h = 0, the correction is the whole estimate."""
-        return cls.of(Bridge(lambda part: torch.zeros_like(part.outcome)), rows, estimands)
+        return cls(estimands, torch.zeros_like(rows.outcome), rows.outcome.new_zeros(sum(map(len, estimands))))
 
     @classmethod
-    def across(cls, folds: Tensor, fit: Fit, sample: Sample, estimands: Sequence[Estimand]) -> "Fitted":
-        """Each fold's rows get the h that the other folds gave, so that no residual is flattered by overfitting."""
+    def across(
+        cls, folds: Tensor, fit: Fit, training: Sample, sample: Sample, estimands: Sequence[Estimand]
+    ) -> "Fitted":
+        """Each fold's rows get the h that the other folds gave, so that no residual is flattered by overfitting.
+
+        `training` has the rows of `sample`, as a method should see them.
+        """
         rows, values = torch.zeros_like(sample.outcome), sample.outcome.new_zeros(())
         masks = [folds == fold for fold in folds.unique()]
-        for held_out, h in zip(masks, fit([sample[~mask] for mask in masks]), strict=True):
+        for held_out, h in zip(masks, fit([training[~mask].plain() for mask in masks]), strict=True):
             part = cls.of(h, sample[held_out], estimands)
             rows[held_out], values = part.rows, values + part.values * held_out.double().mean()
         return cls(estimands, rows, values)
+
+    def split(self, count: int) -> tuple["Fitted", "Fitted"]:
+        """That of the first so many estimands, and that of the rest."""
+        size = sum(map(len, self.estimands[:count]))
+        first = Fitted(self.estimands[:count], self.rows, self.values[:size])
+        return first, Fitted(self.estimands[count:], self.rows, self.values[size:])

@@ -1,7 +1,7 @@
 """Where the data hold rows like everyone's at a given treatment value."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
@@ -14,9 +14,10 @@ from nmmr.data.scaling import Scaler, bulk_spread
 from nmmr.inference.basis import each_bent, pairs, tamed
 from nmmr.kernels.ridge import RidgePath
 from nmmr.methods.base import seeded
-from nmmr.tables.table import Table
+from nmmr.tables.table import Treatment
 
 MOST_ROWS = 20_000
+BINS = 40
 MOST_BENT_COLUMNS = 16
 WINDOW = 0.2
 """Rows within this many standard deviations of a graded treatment's value are its neighbours.
@@ -42,16 +43,17 @@ class Support:
     """The first and last points of a grid that lie within the data."""
     outside: float
     """The share of rows that lie at unsupported values, or that hardly ever get the worst arm."""
+    histogram: list[tuple[float, float]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, table: Table) -> "Support":
+    def of(cls, table: Treatment, *, coarse: bool = False) -> "Support":
         with seeded(0):
             raw = table.sample.subsample(MOST_ROWS)
             scaler = Scaler.fit(raw)
             sample = scaler(raw)
             if table.arms:
                 return cls(table.arms.labels, *of_arms(sample, scaler.treatment(table.arms.codes)))
-            values, low, high = treatment_grid(table.sample.treatment), *table.sample.treatment.aminmax()
+            values, low, high = treatment_grid(table.sample.treatment, coarse=coarse), *table.sample.treatment.aminmax()
             grid = raw.outcome.new_tensor(values)
             inside, index = (grid >= low) & (grid <= high), best_guess(others(sample), sample.treatment)
         distinct = sample.treatment.unique()
@@ -65,7 +67,10 @@ class Support:
         )
         marks = tidy(np.array(values), spanned, raw.treatment[:, 0].numpy(), 2 * window * float(raw.treatment.std()))
         covered = np.interp(raw.treatment[:, 0].numpy(), values, marks) >= 0.5
-        return cls(values, marks.tolist(), (float(grid[inside][0]), float(grid[inside][-1])), float(1 - covered.mean()))
+        span = float(grid[inside][0]), float(grid[inside][-1])
+        counts, edges = np.histogram(raw.treatment.numpy(), BINS, span)
+        histogram = list(zip(edges.tolist(), [*(counts / len(raw)).round(3).tolist(), 0.0], strict=True))
+        return cls(values, marks.tolist(), span, float(1 - covered.mean()), histogram)
 
 
 def levels(treatment: Any) -> Any:
@@ -74,15 +79,17 @@ def levels(treatment: Any) -> Any:
     return values if len(values) <= min(MOST_LEVELS, len(treatment) / 5) else values[:0]
 
 
-def treatment_grid(treatment: Tensor) -> list[float]:
+def treatment_grid(treatment: Tensor, *, coarse: bool = False) -> list[float]:
     """Round numbers, which are not cells of the table: dense where the rows are, and reaching a little beyond them."""
     values = treatment[:, 0].cpu().numpy()
     low, high = values.min(), values.max()
     inner = np.quantile(values[:: len(values) // MOST_ROWS + 1], np.linspace(0.005, 0.995, 80))
     outer = np.linspace(low - (high - low) / 5, high + (high - low) / 5, 85)
-    outer = np.append(outer, levels(values))
+    outer = np.append(outer[:: 4 if coarse else 1], levels(values))
     spread = (inner[60] - inner[19]) or (high - low)
-    return np.unique(np.concatenate([inner, outer]).round(2 - math.floor(math.log10(spread)))).tolist()
+    return np.unique(
+        np.concatenate([inner[:: 4 if coarse else 1], outer]).round(2 - math.floor(math.log10(spread)))
+    ).tolist()
 
 
 def others(sample: Sample) -> Tensor:

@@ -55,7 +55,8 @@ class Inference:
     def linear(self, sample: Sample, estimands: Sequence[Estimand]) -> Estimates:
         """Two-stage least squares. With spare instruments that are not strong, its pull toward regression is a bias."""
         fitted = Fitted.zero(sample, estimands)
-        stage = self.first_stage.fit(span := Span(sample, Basis(), fitted.rows, self.folds))
+        basis = Basis() if sample.modifier is None else Basis().modified(sample.proximal)
+        stage = self.first_stage.fit(span := Span(sample, basis, fitted.rows, self.folds))
         count = stage.plain.shape[1]
 
         def solved(instruments: Tensor) -> Estimates:
@@ -74,21 +75,41 @@ class Inference:
         # With many instruments, the pull would also trip the tests.
         return Estimates(plain.values, uncertainty, other.source if spare >= MANY_SPARE else plain.source)
 
-    def flexible(self, sample: Sample, fit: Fit, estimands: Sequence[Estimand], *, straight: bool) -> Estimates:
-        """With `straight`, h gives only the covariates' part, and the correction gives one slope."""
+    def flexible(
+        self, sample: Sample, fit: Fit, estimands: Sequence[Estimand], along: Sequence[Estimand], *, straight: bool
+    ) -> tuple[Estimates, Estimates | None]:
+        """The estimands, and those `along` a modifier, which have a correction of their own.
+
+        With `straight`, h gives only the covariates' part, and the correction gives one slope.
+        """
 
         def flattened(samples: list[Sample]) -> list[Bridge]:
             flat = lambda h: Bridge(lambda new: h(new.at(sample.treatment.mean(0))))
             return [flat(h) for h in fit(samples)]
 
-        folds = sample.folds(self.folds if len(sample) < self.two_folds_from else 2)
-        fitted = Fitted.across(folds, flattened if straight else fit, sample, estimands)
-        corrected = self.correct(sample, fitted, straight=straight)
-        return Estimates(corrected.estimate, corrected.uncertainty(), corrected)
+        def finished(fitted: Fitted, basis: Basis) -> Estimates:
+            corrected = self.correct(sample, fitted, basis, straight=straight)
+            return Estimates(corrected.estimate, corrected.uncertainty(), corrected)
 
-    def correct(self, sample: Sample, fitted: Fitted, *, straight: bool) -> Corrected:
+        folds, training = (
+            sample.folds(self.folds if len(sample) < self.two_folds_from else 2),
+            self.without_levels(sample),
+        )
+        fitted = Fitted.across(folds, flattened if straight else fit, training, sample, [*estimands, *along])
+        (main, varying), basis = fitted.split(len(estimands)), self.dictionary.basis(training)
+        return finished(main, basis), finished(varying, basis.modified(sample.proximal)) if along else None
+
+    def without_levels(self, sample: Sample) -> Sample:
+        """With the absorbed levels' effects taken from the outcome, as the correction alone finds them."""
+        if not sample.absorber:
+            return sample
+        first = self.correct(sample, Fitted.zero(sample, []), self.dictionary.basis(sample), straight=False)
+        assert first.span.effects is not None
+        return replace(sample, outcome=sample.outcome - sample.absorber.at(first.span.effects @ first.residual)[:, 0])
+
+    def correct(self, sample: Sample, fitted: Fitted, basis: Basis, *, straight: bool) -> Corrected:
         """Linear errors cancel exactly, except along weak directions of the outcome proxies. Smooth ones are shrunk."""
-        stage = self.first_stage.fit(span := Span(sample, self.dictionary.basis(sample), fitted.rows, self.folds))
+        stage = self.first_stage.fit(span := Span(sample, basis, fitted.rows, self.folds))
         count = max(1, stage.strength.rank) if sample.proximal else stage.jackknifed.shape[-1]
         exact, instruments = stage.endogenous[:, :count], stage.jackknifed[..., :count]
         known, bent = self.smooth_errors(span, span.orthonormal(exact))

@@ -40,22 +40,26 @@ class Span:
         self.sample, self.basis, self.fitted, self.blocks = sample, basis, fitted, basis.blocks
         # Instruments as many as the clusters are marks of them, and say nothing about a cluster that is held out.
         by_row = 2 * sample.instruments.shape[1] >= sample.units
-        self.folds = (replace(sample, clusters=None) if by_row else sample).folds(folds)
+        self.folds = (replace(sample, clusters=None, absorbed=None) if by_row else sample).folds(folds)
 
         sizes = [part.shape[1] for part in self.parts(slice(1))]
         self.identity = torch.eye(sum(sizes)).to(fitted)
         units = list(self.identity.split(sizes, 1))
         take = lambda count: [units.pop(0) for _ in range(count)]
-        linear = torch.cat(take(1 + len(basis.free)), 1)
+        linear, moved = torch.cat(take(1 + len(basis.free)), 1), take(len(basis.moved))
         self.exogenous, self.endogenous = take(len(basis.exogenous)), take(len(basis.endogenous))
         self.z, self.instrumental = units.pop(0), take(len(basis.instrumental))
         self.probes, self.outcome, self.h = units
         self.block_sizes = sizes[: len(self.blocks)]
         start = 1 + sample.treatment.shape[1] * sample.proximal
         stop = start + sample.endogenous.shape[1]
-        self.x, self.d = torch.cat([linear[:, :start], linear[:, stop:]], 1), linear[:, start:stop]
+        self.x, self.d = (
+            torch.cat([linear[:, :start], linear[:, stop:]], 1),
+            torch.cat([linear[:, start:stop], *moved], 1),
+        )
         """The exogenous columns that are fitted freely, and the endogenous linear ones."""
 
+        self.effects = sample.absorber.effects(map(self.raw, self.slices())) if sample.absorber else None
         self.kept: list[Tensor] = []
         self.by_fold = fitted.new_zeros(folds, sum(sizes), sum(sizes))
         for columns, labels in self.chunks():
@@ -69,12 +73,25 @@ class Span:
     def parts(self, rows: slice) -> list[Tensor]:
         part = self.sample[rows]
         ends = [probes(part), part.outcome[:, None], self.fitted[rows, None]]
-        return [*(f(part) for f in self.blocks), part.instruments, *(f(part) for f in self.basis.instrumental), *ends]
+        z = torch.cat([part.instruments, *(f(part) for f in self.basis.moving)], 1)
+        return [*(f(part) for f in self.blocks), z, *(f(part) for f in self.basis.instrumental), *ends]
+
+    def slices(self) -> list[slice]:
+        return [slice(start, start + CHUNK) for start in range(0, len(self.sample), CHUNK)]
+
+    def raw(self, rows: slice) -> Tensor:
+        return torch.cat(self.parts(rows), 1)
+
+    def columns(self, rows: slice) -> Tensor:
+        """Free of the absorbed levels, and times the root of each row's weight, so plain sums are weighted ones."""
+        columns, absorber, weights = self.raw(rows), self.sample.absorber, self.sample.weights
+        if absorber and self.effects is not None:
+            columns -= absorber.at(self.effects, rows)
+        return columns if weights is None else columns * weights[rows, None].sqrt()
 
     def chunks(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for index, start in enumerate(range(0, len(self.sample), CHUNK)):
-            rows = slice(start, start + CHUNK)
-            yield self.kept[index] if index < len(self.kept) else torch.cat(self.parts(rows), 1), self.folds[rows]
+        for index, rows in enumerate(self.slices()):
+            yield self.kept[index] if index < len(self.kept) else self.columns(rows), self.folds[rows]
 
     def split(self, values: Tensor) -> tuple[Tensor, ...]:
         return values.split(CHUNK)

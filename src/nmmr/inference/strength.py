@@ -58,9 +58,12 @@ class Strength:
 
 def traces_a_curve(sample: Sample, level: float) -> bool:
     """Whether the instruments move a graded treatment's bends in some way other than they move its mean."""
-    known = with_constant(sample.covariates)
+    known = sample.for_least_squares(with_constant(sample.covariates))
     known = known @ inverse_root(known.T @ known, 1e-13)
-    beyond = lambda columns: columns - known @ (known.T @ columns)
+
+    def beyond(columns: Tensor) -> Tensor:
+        columns = sample.for_least_squares(columns)
+        return columns - known @ (known.T @ columns)
 
     def bends(columns: Tensor, shapes: list[Map]) -> Tensor:
         columns = (columns - columns.mean(0)) / columns.std(0).clamp(min=1e-12)
@@ -70,7 +73,9 @@ def traces_a_curve(sample: Sample, level: float) -> bool:
     # The index is a function of the instruments alone, so one yes-or-no instrument gives it no bends.
     features = torch.cat([sample.instruments, bends(sample.instruments[:, :MOST_BENT], BENDS)], 1)
     rest = beyond(features)
-    index = features @ (torch.linalg.pinv(rest.T @ rest, hermitian=True, rtol=1e-10) @ (rest.T @ sample.treatment))
+    index = features @ (
+        torch.linalg.pinv(rest.T @ rest, hermitian=True, rtol=1e-10) @ (rest.T @ beyond(sample.treatment))
+    )
     moved = beyond(torch.cat([sample.treatment, bends(sample.treatment, EVEN_AND_ODD)], 1))
     moving = beyond(torch.cat([sample.instruments, index, bends(index, EVEN_AND_ODD)], 1))
-    return Strength.of(sample, moved, moving).detected(level) > 1
+    return Strength.of(sample, moved, moving).detected(level) > sample.treatment.shape[1]

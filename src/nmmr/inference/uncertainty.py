@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtridf
 
 NORMAL_95 = float(ndtri(0.975))
 STRONG, AMPLE = 10.0, 40.0
 """Under the first F, a first stage is weak, and an interval holds the Anderson-Rubin set. The second ends that."""
 UNIDENTIFIED = 1e12
+DRAWS = 10_000
 
 
 def caution(f: float) -> float:
@@ -46,10 +47,22 @@ class Uncertainty:
         """With a known gap to a better estimate added to the bias."""
         return replace(self, allowance=(np.outer(gap, gap) + self.allowance).tolist())
 
-    def scaled(self, factors: Any) -> "Uncertainty":
-        square = np.outer(factors, factors)
-        covariance, allowance = ((square * part).tolist() for part in (self.covariance, self.allowance))
-        return replace(self, covariance=covariance, allowance=allowance, lean=(factors * self.lean).tolist())
+    def mapped(self, matrix: Any) -> "Uncertainty":
+        """That of some combinations of the estimates, one in each row of `matrix`."""
+        covariance, allowance = ((matrix @ part @ matrix.T).tolist() for part in (self.covariance, self.allowance))
+        return replace(self, covariance=covariance, allowance=allowance, lean=(matrix @ self.lean).tolist())
+
+    def part(self, at: slice) -> "Uncertainty":
+        return self.mapped(np.eye(len(self.lean))[at])
+
+    @property
+    def total(self) -> Any:
+        return np.add(self.covariance, self.allowance)
+
+    @property
+    def freedom(self) -> float:
+        """Of the t distribution that the critical value belongs to."""
+        return float(stdtridf(0.975, self.critical)) if self.critical > NORMAL_95 + 1e-6 else np.inf
 
     def margins(self, weights: Any) -> tuple[Any, Any, Any, Any]:
         """Each combination's standard error and bias allowance, and how far its interval reaches down and up.
@@ -79,6 +92,12 @@ class Widened:
     """The most that the factor makes of each side."""
 
     bounded: ClassVar[bool] = True
+    critical: ClassVar[float] = NORMAL_95
+    freedom: ClassVar[float] = np.inf
+
+    @property
+    def total(self) -> Any:
+        return np.array(self.covariance)
 
     def has_size(self, size: int) -> bool:
         return np.shape(self.covariance) == (size, size)
@@ -92,3 +111,18 @@ class Widened:
 
 def spread(weights: Any, covariance: list[list[float]]) -> Any:
     return np.sqrt(np.maximum(((weights @ covariance) * weights).sum(1), 0))
+
+
+def simultaneous(weights: Any, uncertainty: Uncertainty | Widened) -> float:
+    """What pointwise margins are multiplied by, so that all these combinations are covered at once.
+
+    The errors are drawn from their joint law, which is what a Gaussian multiplier bootstrap of the influences gives.
+    """
+    values, vectors = np.linalg.eigh(uncertainty.total)
+    loadings = weights @ (vectors * np.sqrt(values.clip(0)))
+    loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), np.finfo(float).tiny)
+    rng, freedom = np.random.default_rng(0), min(uncertainty.freedom, 1e6)
+    largest = np.abs(loadings @ rng.standard_normal((len(values), DRAWS))).max(0, initial=0)
+    return max(
+        1.0, float(np.quantile(largest / np.sqrt(rng.chisquare(freedom, DRAWS) / freedom), 0.95)) / uncertainty.critical
+    )

@@ -78,7 +78,7 @@ def first_stage_scores(sample: Sample, target: Tensor, instruments: Tensor, test
     a few rows. Clusters can only add to it.
     """
     error = target - instruments @ (instruments.T @ target)
-    error = error / (1 - sample.exogenous.shape[1] / len(sample)) ** 0.5
+    error = error / max(0.01, 1 - (sample.exogenous.shape[1] + sample.spent) / len(sample)) ** 0.5
     scores = tested * (error / (1 - instruments.norm(dim=1, keepdim=True).square()).clamp(min=0.01))
     shares = scores.norm(dim=1).square()
     variance = shares.sum() * (student(max(2.0, effective_count(shares))) / NORMAL_95) ** 2

@@ -36,9 +36,11 @@ class Bridge(PlainModule):
     @torch.no_grad()
     def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
         """The dose-response curve: the mean of h over `rows`, with the treatment set to each value."""
-        if faster := self.average or getattr(self.predict, "mean_at", None):
+        faster = self.average or getattr(self.predict, "mean_at", None)
+        # Only our own modules are known to heed weights.
+        if faster and (rows.weights is None or type(getattr(faster, "__self__", None)).__module__.startswith("nmmr.")):
             return faster(values, rows)
-        return torch.stack([self(rows.at(value)).mean() for value in values])
+        return torch.stack([rows.at(value).mean(self) for value in values])
 
     def save(self, path: str | Path) -> None:
         save_module(self, Path(path))
@@ -71,6 +73,8 @@ class Method(ABC):
     """Whether `solve` takes images as they are, rather than a summary of them."""
     ranks: ClassVar[bool] = True
     """Whether a column may gain a companion: normal scores for heavy tails, the fitted effect for a narrow one."""
+    weighs: ClassVar[bool] = False
+    """Whether `solve` heeds `Sample.weights`. A flexible method need not, as its rows are repeated in proportion."""
     stacks: ClassVar[bool] = False
     """Whether all of its training can be stacked. A study then prepares small samples on the CPU, even for a GPU."""
     score_draws: ClassVar[int] = 100_000

@@ -56,6 +56,7 @@ class LeastSquares(Method):
     with_z: bool
 
     kind = "unadjusted"
+    weighs = True
     ranks = False
     serves = frozenset({"proxies", "instruments"})
 
@@ -66,7 +67,8 @@ class LeastSquares(Method):
         cross = moment = sample.outcome.new_zeros(())
         for rows in sample.chunks():
             terms = quadratic_terms(rows) if self.quadratic else with_constant(rows.regressors)
-            cross, moment = cross + terms.T @ terms, moment + rows.outcome @ terms
+            weighted = terms if rows.weights is None else terms * rows.weights[:, None]
+            cross, moment = cross + weighted.T @ terms, moment + rows.outcome @ weighted
         root = inverse_root(cross, 1e-12)
         coefficients = root @ (moment @ root)
         return Bridge(Quadratic(coefficients) if self.quadratic else Combination([LinearBlock()], coefficients))

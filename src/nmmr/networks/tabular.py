@@ -102,15 +102,16 @@ class TabularNetwork(PlainModule):
         mixed = sees[:, own].any(1) & sees[:, own.stop :].any(1)
         alone = sees[:, own].any(1) & ~mixed
 
-        def total(units: Tensor, sums: Tensor) -> Tensor:
-            return (activations(sums).sum(3) * output[:, :, units]).sum().double()
+        def total(units: Tensor, sums: Tensor, weights: Tensor | None) -> Tensor:
+            found = activations(sums)
+            return ((found.sum(3) if weights is None else found @ weights.float()) * output[:, :, units]).sum().double()
 
         def sums_at_each(chunk: Sample) -> Tensor:
             inputs = self.without_controls(chunk)
             inputs[own] = 0
             rest = hidden @ inputs
-            shared, varying = total(~mixed & ~alone, rest[:, :, ~mixed & ~alone]), rest[:, :, mixed]
-            return shared + torch.stack([total(mixed, varying + shift[:, :, mixed]) for shift in shifts])
+            shared, varying = total(~mixed & ~alone, rest[:, :, ~mixed & ~alone], chunk.weights), rest[:, :, mixed]
+            return shared + torch.stack([total(mixed, varying + shift[:, :, mixed], chunk.weights) for shift in shifts])
 
         # A term is linear in the other columns once the treatment is set, or else is free of the treatment.
         at_mean = rows.mean(lambda chunk: self.without_controls(chunk).T)[:, None].repeat(1, len(values))
@@ -119,4 +120,5 @@ class TabularNetwork(PlainModule):
         untreated = rows.mean(lambda chunk: self.products(self.without_controls(chunk)).T)
         curve = linear.sum(0) @ self.products(at_mean).where(treated[:, None], untreated[:, None])
         curve += (activations(hidden[:, :, alone] @ at_mean) * output[:, :, alone, None]).sum((0, 1, 2))
-        return (curve + sum(map(sums_at_each, rows.chunks(2048))) / len(rows)).double() / len(linear)
+        mass = len(rows) if rows.weights is None else rows.weights.sum()
+        return (curve + sum(map(sums_at_each, rows.chunks(2048))) / mass).double() / len(linear)

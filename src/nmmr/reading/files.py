@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from nmmr.limits import check_shape, check_size
 from nmmr.reading.header import Cells, locate, select
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-Source = pd.DataFrame | str | Path | Cells
+Source: TypeAlias = pd.DataFrame | str | Path | Cells
 
 
 def read_cells(source: Source, names: Sequence[str], sheet: str | None = None) -> Cells:

@@ -10,6 +10,7 @@ SHOWN = {
     "effect_coverage": "effect covers",
     "slope_coverage": "slope covers",
     "curve_coverage": "curve covers",
+    "band_coverage": "band covers",
     "unbounded": "unbounded",
 }
 
@@ -22,7 +23,9 @@ def _metrics(runs: pd.DataFrame) -> pd.DataFrame:
     """One row a run. The designs of a family are pooled."""
     names = [f"{part}_{what}" for part in ("effect", "slope", "slope_2sls") for what in ("covered", "width", "error")]
     metrics = pd.DataFrame([record["metrics"] for record in runs.record], runs.index, dtype=float)
-    metrics = metrics.reindex(columns=metrics.columns.union([*names, "points_supported", "points_covered"]))
+    metrics = metrics.reindex(
+        columns=metrics.columns.union([*names, "points_supported", "points_covered", "band_covered"])
+    )
     for part in ("effect", "slope", "slope_2sls"):
         metrics.loc[metrics[f"{part}_covered"].notna() & metrics[f"{part}_width"].isna(), f"{part}_width"] = np.inf
     return metrics.join(runs[["method", "n", "status"]]).assign(dataset=runs.name.where(in_family(runs), runs.dataset))
@@ -39,6 +42,7 @@ def _summary(runs: pd.DataFrame) -> pd.Series:
         "effect_coverage": share(ok.effect_covered),
         "slope_coverage": share(ok.slope_covered),
         "curve_coverage": ok.points_covered.sum() / (ok.points_supported.sum() or np.nan),
+        "band_coverage": share(ok.band_covered),
         "unbounded": np.isinf(ok.effect_width).mean(),
         "effect_width_median": ok.effect_width.median(),
         "effect_error_median": ok.effect_error.median(),

@@ -1,11 +1,15 @@
 """A fit to a table, as the object that `nmmr fit --json` prints."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
+from nmmr.inference.analysis import Analysis
 from nmmr.inference.curve import Effect
 from nmmr.inference.findings import Findings
+from nmmr.reports.entries import entries
 
 
 def _ends(entry: dict[str, Any]) -> dict[str, Any]:
@@ -19,23 +23,37 @@ def _entry(effect: Effect) -> dict[str, Any]:
     return _ends({key: value for key, value in asdict(effect).items() if value is not None or key not in optional})
 
 
-def as_json(findings: Findings) -> dict[str, Any]:
-    lists: dict[str, list[dict[str, Any]]] = {
-        key: [] for key in ("effects", "slopes", "comparisons", "curve", "checks")
+def _parts(findings: Findings, analysis: Analysis, group: str | None) -> dict[str, Iterable[dict[str, Any]]]:
+    """The last four are there only if they were asked for."""
+    curve = analysis.curve
+    parts: dict[str, Iterable[dict[str, Any]]] = {
+        "effects": map(_entry, findings.effects(curve)),
+        "slopes": [_entry(curve.slope())] if curve.has_slope else [],
+        "comparisons": [
+            {"method": name, "estimand": "slope" if effect.treated is None else "effect"} | _entry(effect)
+            for name, other in analysis.comparisons.items()
+            for effect in findings.effects(other) + ([other.slope()] if other.has_slope else [])
+        ],
+        "curve": map(_ends, curve.frame().to_dict("records")),
+        "checks": map(asdict, analysis.diagnostics),
     }
-    for group, analysis in findings.analyses.items():
-        curve, label = analysis.curve, {} if group is None else {"group": group}
-        parts = {
-            "effects": map(_entry, findings.effects(curve)),
-            "slopes": [_entry(curve.slope())] if curve.has_slope else [],
-            "comparisons": [
-                {"method": name, "estimand": "slope" if effect.treated is None else "effect"} | _entry(effect)
-                for name, other in analysis.comparisons.items()
-                for effect in findings.effects(other) + ([other.slope()] if other.has_slope else [])
-            ],
-            "curve": map(_ends, curve.frame().to_dict("records")),
-            "checks": map(asdict, analysis.diagnostics),
-        }
-        for key, entries in parts.items():
-            lists[key] += [entry | label for entry in entries]  # type: ignore[attr-defined]
-    return lists | {"rows_used": findings.overall.rows, "warnings": findings.warnings}
+    if findings.scale != "difference":
+        own = [entry for entry in entries(findings, analysis) if entry.curve is curve and entry.scale == findings.scale]
+        parts["ratios"] = [{"scale": entry.scale} | _entry(entry.effect) for entry in own]
+    if analysis.along:
+        parts["effect_by"] = map(
+            _ends, analysis.along.frame().rename(columns={"treatment": "modifier"}).to_dict("records")
+        )
+    if findings.left_out is not None and group is None:
+        parts |= {"tipping": map(asdict, analysis.tipping), "left_out": map(asdict, findings.left_out)}
+    return parts
+
+
+def as_json(findings: Findings) -> dict[str, Any]:
+    lists: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for each in findings.each:
+        for group, analysis in each.analyses.items():
+            tags = {key: value for key, value in findings.tags(each, group).items() if value is not None}
+            for key, found in _parts(each, analysis, group).items():
+                lists[key] += [entry | tags for entry in found]
+    return dict(lists) | {"rows_used": findings.overall.rows, "warnings": findings.warnings}

@@ -1,12 +1,14 @@
 """A fit to a table, in words and numbers."""
 
-import math
 import textwrap
 
+import numpy as np
 import pandas as pd
 
-from nmmr.inference.curve import Effect, Value
 from nmmr.inference.findings import Findings
+from nmmr.inference.variance import MOST_JACKKNIFED
+from nmmr.reports.digits import error_of, interval, to_match, value_text
+from nmmr.reports.entries import entries, main_name, outcome_name
 
 COMMON = [
     "Each row's outcome depends only on its own treatment, and the treatment means the same for everyone.",
@@ -38,59 +40,115 @@ INSTRUMENTAL = [
 ]
 
 
+CENSORING = "Within each arm, censoring is taken to be unrelated to the time of the event and to every other column."
+ABSORBING = (
+    "The assumptions hold between rows of one absorbed level too: an outcome does not move that unit's other rows."
+)
+
+
 def assumptions(findings: Findings) -> list[str]:
-    return (INSTRUMENTAL if findings.roles.instruments else PROXIMAL) + COMMON
+    roles = findings.roles
+    more = [CENSORING] * bool(roles.event) + [ABSORBING] * bool(roles.absorb)
+    return (INSTRUMENTAL if roles.instruments else PROXIMAL) + COMMON + more
 
 
-def _show(value: Value | None) -> str:
-    return "none" if value is None else value if isinstance(value, str) else f"{value:.6g}"
-
-
-def _interval(effect: Effect) -> str:
-    if effect.lower is None or effect.upper is None:
-        return "none"
-    return "unbounded" if math.isinf(effect.upper) else f"{effect.lower:.4g} to {effect.upper:.4g}"
+def _labels(findings: Findings, each: Findings, group: str | None) -> dict[str, str]:
+    named = {"treatment": each.roles.treatment} if findings.further else {}
+    where = "all rows" if group is None else f"{findings.roles.by} = {group}"
+    return named | ({"group": where} if findings.groups else {})
 
 
 def effect_table(findings: Findings) -> pd.DataFrame:
     """The average slope and each contrast by the chosen method, with the naive and 2SLS estimates beside them."""
     rows = []
-    for group, analysis in findings.analyses.items():
-        label = {"group": "all rows" if group is None else f"{findings.roles.by} = {group}"} if findings.groups else {}
-        curves = {findings.method: analysis.curve} | findings.compared(analysis)
-        effects = [(method, curve.slope()) for method, curve in curves.items() if analysis.curve.has_slope]
-        effects += [(method, curve.effect(*pair)) for pair in findings.contrasts for method, curve in curves.items()]
-        for method, effect in effects:
-            pair = f"{_show(effect.treated)} vs {_show(effect.control)}"
-            cells = {
-                "contrast": "average slope" if effect.treated is None else pair,
-                "method": method,
-                "estimate": _show(effect.estimate),
-                "se": _show(effect.se),
-                "bias allowance": f"{effect.bias_allowance:.3g}" if effect.bias_allowance else "",
-                "95% interval": _interval(effect),
-            }
-            rows.append(label | cells)
+    for each in findings.each:
+        for group, analysis in each.analyses.items():
+            for entry in entries(each, analysis):
+                effect, show, error = (
+                    entry.effect,
+                    to_match(error_of(entry.effect, entry.scale), 3),
+                    to_match(entry.effect.se, 3),
+                )
+                allowance = error(effect.bias_allowance or 0)
+                cells = {
+                    "contrast": entry.name,
+                    "method": entry.method,
+                    "estimate": show(effect.estimate),
+                    "se": "none" if effect.se is None else error(effect.se),
+                    "bias allowance": allowance if float(allowance) else "",
+                    "95% interval": interval(effect.lower, effect.upper, show),
+                }
+                rows.append(_labels(findings, each, group) | cells)
     table = pd.DataFrame(rows)
     return table.loc[:, (table != "").any()]
 
 
+def modifier_table(findings: Findings) -> pd.DataFrame:
+    """The main effect at each of the modifier's labels, or at a few round values."""
+    rows = []
+    for each in findings.each:
+        if along := each.overall.along:
+            inside = [value for value, ok in zip(along.values, along.supported, strict=True) if ok] or along.values
+            for point in along.frame(inside if along.discrete else _round_values(inside[0], inside[-1])).itertuples():
+                show = to_match((point.upper - point.lower) / 4, 3)
+                cells = {
+                    "effect of": main_name(each),
+                    "where": f"{each.roles.modifier} = {value_text(point.treatment)}",
+                }
+                rows.append(
+                    cells | {"estimate": show(point.estimate), "95% interval": interval(point.lower, point.upper, show)}
+                )
+    return pd.DataFrame(rows)
+
+
+def _round_values(low: float, high: float) -> list[float]:
+    if low == high:
+        return [low]
+    power = 10 ** np.floor(np.log10((high - low) / 4))
+    step = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) < 8)
+    return (step * np.arange(np.ceil(low / step), np.floor(high / step) + 1) + 0.0).clip(low, high).tolist()
+
+
+def _whose(findings: Findings) -> str:
+    roles, whose = findings.roles, ""
+    if findings.among is not None:
+        whose = f"The effect is among the rows with {roles.treatment} = {value_text(findings.among)}. "
+    if roles.instruments and findings.overall.curve.uncertainty:
+        whose += "If the effect varies in ways that the covariates do not show, "
+        whose += "it is that of the rows whose treatment the instruments move."
+    return whose.strip()
+
+
 def headline(findings: Findings) -> list[str]:
     roles, overall = findings.roles, findings.overall
-    clustered = f" Rows are clustered by {roles.cluster}." if roles.cluster else ""
-    if count := getattr(overall.curve.uncertainty, "clusters", None):
-        clustered += f" Intervals use the jackknife over its {count:,} clusters, and Student's t."
-    return [
-        f"Effect of {roles.treatment} on {roles.outcome}",
-        f"{findings.method}, seed {findings.seed}, {overall.rows:,} rows. {overall.estimator}{clustered}",
-        f"The control is {roles.treatment} = {_show(findings.contrasts[0][1])}.",
+    count = getattr(overall.curve.uncertainty, "clusters", None)
+    variance = "jackknife" if count and count <= MOST_JACKKNIFED else "sandwich"
+    design = [
+        f"{findings.method}, seed {findings.seed}, {overall.rows:,} rows. {overall.estimator}",
+        roles.weights and f"Rows are weighted by {roles.weights}.",
+        roles.absorb and f"Fixed effects of {', '.join(roles.absorb)} are absorbed.",
+        roles.cluster and f"Rows are clustered by {roles.cluster}.",
+        count and f"Intervals use the {variance} over its {count:,} clusters, and Student's t.",
     ]
+    controls = " and ".join(f"{each.roles.treatment} = {value_text(each.contrasts[0][1])}" for each in findings.each)
+    lines = [
+        f"Effect of {' and '.join(roles.treatments)} on {outcome_name(findings)}",
+        " ".join(part for part in design if isinstance(part, str) and part),
+        f"The control is {controls}." + " For each treatment, the others stay as they are." * bool(findings.further),
+        roles.event and f"The outcome is mean survival up to the horizon; {roles.event} marks events. {CENSORING}",
+        "A ratio's se is that of its logarithm." * (findings.scale != "difference"),
+        _whose(findings),
+    ]
+    return [line for line in lines if line]
 
 
 def checks(findings: Findings) -> list[tuple[str, str]]:
     """Notes on the input, every overall diagnostic, and the groups' warnings, each with its tag."""
     lines = [("note", note) for note in findings.notes]
-    lines += [("ok", finding.text) for finding in findings.overall.diagnostics if not finding.warning]
+    for each in findings.each:
+        about = "" if each is findings else f"For {each.roles.treatment}: "
+        tag = lambda finding: "test" if finding.name in ("modifier", "groups") else "ok"
+        lines += [(tag(finding), about + finding.text) for finding in each.overall.diagnostics if not finding.warning]
     return lines + [("warning", text) for text in findings.warnings[len(findings.notes) :]]
 
 
@@ -100,4 +158,7 @@ def summary(findings: Findings) -> str:
         for tag, text in checks(findings)
     ]
     top = [textwrap.fill(line, 100) for line in headline(findings)]
-    return "\n".join([*top, "", effect_table(findings).to_string(index=False), "", *wrapped])
+    tables = [
+        table.to_string(index=False) for table in (effect_table(findings), modifier_table(findings)) if len(table)
+    ]
+    return "\n\n".join(["\n".join(top), *tables, "\n".join(wrapped)])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, select_autoescape
 from matplotlib.figure import Figure
 
 from nmmr.storage import write_atomically
@@ -34,6 +34,10 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     write_atomically(path, table.map(safe).to_csv(index=False))
 
 
+def render(template: str, **content: Any) -> str:
+    environment = Environment(loader=PackageLoader("nmmr.reports"), autoescape=select_autoescape(), trim_blocks=True)
+    return environment.get_template(template).render(**content)
+
+
 def write_page(template: str, path: Path, **content: Any) -> None:
-    environment = Environment(loader=PackageLoader("nmmr.reports"), autoescape=True, trim_blocks=True)
-    write_atomically(path, environment.get_template(template).render(**content))
+    write_atomically(path, render(template, **content))

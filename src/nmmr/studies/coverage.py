@@ -9,14 +9,15 @@ import torch
 from nmmr.benchmarks.base import Target
 from nmmr.data.sample import Sample
 from nmmr.errors import Unsupported
-from nmmr.inference.analysis import analyse
+from nmmr.inference.analysis import Request, analyse
 from nmmr.inference.contrasts import choose_contrasts
 from nmmr.inference.curve import Effect
 from nmmr.inference.estimands import Slope
 from nmmr.inference.overlap import Support
+from nmmr.inference.question import Asked
 from nmmr.inference.recipe import Inference
 from nmmr.methods.base import Method
-from nmmr.tables.table import Arms, Table
+from nmmr.tables.table import Arms, Table, Treatment
 
 
 def score_intervals(
@@ -30,12 +31,13 @@ def score_intervals(
     if method.kind not in ("flexible", "linear"):
         raise Unsupported("This method has no intervals.")
     values, grid, truth = sample.treatment.unique(), target.grid[:, 0].numpy(), target.truth.numpy()
-    table = Table(sample, Arms(values.tolist(), values[:, None]) if len(values) == 2 else None, [])
+    table = Treatment(sample, Arms(values.tolist(), values[:, None]) if len(values) == 2 else None)
     support = Support.of(table)
     (pair,) = choose_contrasts(table, support, None, None, linear=False)
     high, low = (int(np.abs(grid - value).argmin()) for value in pair)
     high, low = (high, low) if high != low else (max(high, 1), max(high, 1) - 1)
-    analysis = analyse(table, support, [(grid[high], grid[low])], method, inference, seed=seed, device=device)
+    asked = Asked(table, support, [(grid[high], grid[low])])
+    (analysis,) = analyse(Table(sample, [table]), [asked], Request(method, "", inference, seed, device))
 
     curve, line = analysis.curve, analysis.comparisons.get("2SLS")
     metrics = scored("effect", curve.effect(grid[high], grid[low]), truth[high] - truth[low])
@@ -47,6 +49,8 @@ def score_intervals(
     covered = (points.lower <= points.truth) & (points.truth <= points.upper)
     metrics["c_mse"] = float((points.estimate - points.truth).pow(2).mean())
     metrics |= {"points_supported": int(points.supported.sum()), "points_covered": int(covered[points.supported].sum())}
+    band = curve.frame(grid, uniform=True).assign(truth=truth).query("supported")
+    metrics["band_covered"] = int(band.truth.between(band.lower, band.upper).all())
     metrics |= {f"warned_{check.name.replace(' ', '_')}": int(check.warning) for check in analysis.diagnostics}
     return metrics, points[["treatment", "estimate", "truth", "supported"]].assign(covered=covered).to_dict("list")
 

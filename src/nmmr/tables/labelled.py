@@ -19,7 +19,9 @@ def interpret(name: str, column: Column, roles: Roles, moves: int, notes: list[s
     if not named:
         return column
     spells_its_number = sum(spelt(x) in re.findall(r"-?[\d.]+", column.names[x]) for x in named) > len(used) / 2
-    is_scale = name == roles.outcome or (name == roles.treatment and not len(used) - 1 <= min(moves, MOST_ARMS - 1))
+    is_scale = name in (roles.outcome, roles.weights) or (
+        name in roles.treatments and not len(used) - 1 <= min(moves, MOST_ARMS - 1)
+    )
     if name in roles.numeric or len(named) < len(used) or (len(used) > 2 and (is_scale or spells_its_number)):
         ends = ", ".join(f"{spelt(x)} for {column.names[x]!r}" for x in dict.fromkeys([named[0], named[-1]]))
         advice = " If they are kinds rather than amounts, name it as categorical." * (name != roles.outcome)
@@ -27,6 +29,8 @@ def interpret(name: str, column: Column, roles: Roles, moves: int, notes: list[s
         return column
     levels = column.as_levels()
     assert levels.labels is not None
+    if name == roles.event and set(used) <= {0, 1}:
+        return column
     if len(used) == 2 and used != [0, 1] and levels.labels[0].casefold() in YES:
         return Column(1 - levels.values, levels.labels[::-1], levels.names)
     if len(used) > 2:

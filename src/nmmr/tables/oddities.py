@@ -1,5 +1,6 @@
 """Signs that some cells are not observations."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,3 +33,19 @@ def oddities(name: str, column: Column) -> Iterator[str]:
                 f"The {side} value of {name!r}, in {at.sum():,} rows, lies far from all others and can sway the "
                 "estimate. If it is a typo or a code for missing, blank it."
             )
+
+
+def looks_like_an_identifier(name: str, column: Column) -> Iterator[str]:
+    """A numeric covariate of many whole numbers, which is named like one or has the same count of most."""
+    if column.labels or (column.values[:100] % 1).any():
+        return
+    counts = np.unique(column.values, return_counts=True)[1]
+    usual = np.bincount(counts).argmax()
+    balanced = usual > 1 and np.mean(counts == usual) > 0.7
+    if 20 <= len(counts) <= len(column.values) / 2 and (
+        balanced or re.search(r"(?i:(^|[_ .])(id|nr|code)$)|[a-z]I[dD]$", name)
+    ):
+        yield (
+            f"{name!r} looks like an identifier of {len(counts):,} units, but is adjusted for as one number. "
+            "For a fixed effect of each, absorb it with --absorb (absorb=)."
+        )

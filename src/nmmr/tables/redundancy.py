@@ -41,10 +41,11 @@ def without_redundant(matrix: Any, names: list[str], positions: list[list[int]],
     new = lambda columns, given: [i for i in independent(correlation, given + columns) if i in columns]
 
     for role, columns in zip(roles, (outcome, treatment), strict=False):
-        if not independent(correlation, columns):
-            raise DataError(f"The {role} {names[columns[0]]} is constant.")
-        if new(columns, covariates) != columns:
-            raise DataError(f"The covariates determine the {role} {names[columns[0]]}. Leave out its copy.")
+        if constant := [column for column in columns if not independent(correlation, [column])]:
+            raise DataError(f"The {role} {names[constant[0]]} is constant.")
+        if copies := sorted(set(columns) - set(new(columns, covariates))):
+            others = "covariates" if independent(correlation, columns) == columns else "other treatments"
+            raise DataError(f"The {others} determine the {role} {names[copies[0]]}. Leave out its copy.")
     if proxies:
         kept_instruments, kept_proxies = (new(side, covariates + treatment) for side in (instruments, proxies))
     else:

@@ -1,18 +1,37 @@
 """Which column of a table plays which role."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from numbers import Real
+from typing import Any
 
 from nmmr.errors import DataError
 from nmmr.limits import MOST_COLUMNS
 from nmmr.reading.header import fold, locate
 
-LISTS = ("treatment_proxies", "outcome_proxies", "instruments", "covariates", "categorical", "numeric")
+LISTS = (
+    "treatment_proxies",
+    "outcome_proxies",
+    "instruments",
+    "covariates",
+    "categorical",
+    "numeric",
+    "further_treatments",
+    "absorb",
+)
+
+
+def _as_names(value: Any) -> tuple[str, ...]:
+    names = [] if value is None else [value] if isinstance(value, str | int) else value
+    return tuple(dict.fromkeys(map(str, names)))
 
 
 @dataclass(frozen=True)
 class Roles:
     treatment: str
+    """Given a list, this is its first, and the rest are the further treatments."""
     outcome: str
     treatment_proxies: Sequence[str] = ()
     outcome_proxies: Sequence[str] = ()
@@ -22,15 +41,35 @@ class Roles:
     cluster: str | None = None
     by: str | None = None
     numeric: Sequence[str] = ()
+    further_treatments: Sequence[str] = ()
+    weights: str | None = None
+    absorb: Sequence[str] = ()
+    modifier: str | None = None
+    event: str | None = None
+    horizon: float | None = None
 
     def __post_init__(self) -> None:
+        put = partial(object.__setattr__, self)
+        if not (treatments := _as_names(self.treatment)):
+            raise DataError("Name a treatment.")
+        put("treatment", treatments[0])
+        put("further_treatments", (*treatments[1:], *self.further_treatments))
         for field in fields(self):
             value = getattr(self, field.name)
             if field.name in LISTS:
-                names = [] if value is None else [value] if isinstance(value, str | int) else value
-                object.__setattr__(self, field.name, tuple(dict.fromkeys(map(str, names))))
-            elif value is not None:
-                object.__setattr__(self, field.name, str(value))
+                put(field.name, _as_names(value))
+            elif value is not None and field.name != "horizon":
+                if not isinstance(value, str | int):
+                    raise DataError(f"{field.name} must be the name of one column, not {type(value).__name__}.")
+                put(field.name, str(value))
+        if self.modifier is not None and fold(self.modifier) not in map(fold, self.covariates):
+            put("covariates", (*self.covariates, self.modifier))
+        put("modifier", self.modifier and self.covariates[locate([self.modifier], self.covariates)[self.modifier]])
+        if (self.event is None) != (self.horizon is None):
+            raise DataError("Censored times need both an event column and a horizon.")
+        if self.horizon is not None and not (isinstance(self.horizon, Real) and 0 < float(self.horizon) < math.inf):
+            raise DataError(f"The horizon must be a number above 0, not {self.horizon!r}.")
+        put("horizon", self.horizon and float(self.horizon))
         if self.instruments and (self.treatment_proxies or self.outcome_proxies):
             raise DataError("Give either instruments or proxies, not both.")
         if not (self.instruments or (self.treatment_proxies and self.outcome_proxies)):
@@ -38,14 +77,16 @@ class Roles:
         if len(self.names) > MOST_COLUMNS:
             raise DataError(f"{len(self.names):,} columns are named; the limit is {MOST_COLUMNS:,}.")
         seen: dict[str, str] = {}
-        for role, names in self.modelled.items():
+        for role, names in (self.modelled | self.design).items():
             for name in names:
                 if seen.setdefault(name, role) != role:
                     raise DataError(
                         f"Column {name!r} has two roles: {seen[name]} and {role}. Each needs its own column."
                     )
-        if self.by in (self.treatment, self.outcome):
+        if self.by in (*self.treatments, self.outcome, self.event or self.outcome):
             raise DataError(f"Cannot group by {self.by!r}: groups must be fixed before the treatment.")
+        if self.by is not None and self.by == self.modifier:
+            raise DataError(f"Give {self.by!r} as the modifier or as the groups, not both.")
         for kind in ("categorical", "numeric"):
             if unused := [name for name in getattr(self, kind) if fold(name) not in map(fold, self.names)]:
                 raise DataError(f"Column {unused[0]!r} is named as {kind}, but has no role.")
@@ -56,10 +97,23 @@ class Roles:
             raise DataError(f"Column {both.pop()!r} is named as both categorical and numeric.")
 
     @property
+    def treatments(self) -> list[str]:
+        return [self.treatment, *self.further_treatments]
+
+    @property
+    def design(self) -> dict[str, Sequence[str]]:
+        return {"weights": _as_names(self.weights), "absorbed factor": self.absorb, "event": _as_names(self.event)}
+
+    def without(self, name: str | None) -> "Roles":
+        """With a column no longer among the proxies, instruments, covariates or absorbed factors."""
+        kept: Any = {key: [each for each in getattr(self, key) if each != name] for key in LISTS}
+        return replace(self, **kept)
+
+    @property
     def modelled(self) -> dict[str, Sequence[str]]:
         return {
             "outcome": [self.outcome],
-            "treatment": [self.treatment],
+            "treatment": self.treatments,
             "instrument" if self.instruments else "treatment proxy": self.instruments or self.treatment_proxies,
             "outcome proxy": self.outcome_proxies,
             "covariate": self.covariates,
@@ -68,5 +122,5 @@ class Roles:
     @property
     def names(self) -> list[str]:
         """Every column that is used."""
-        names = [name for group in self.modelled.values() for name in group]
+        names = [name for group in (self.modelled | self.design).values() for name in group]
         return list(dict.fromkeys(names + [name for name in (self.cluster, self.by) if name is not None]))

@@ -1,0 +1,44 @@
+"""Whose effect is estimated: everyone's, or that of the rows with one treatment value."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nmmr.errors import DataError
+from nmmr.inference.contrasts import blank_curve
+from nmmr.inference.curve import Value
+from nmmr.inference.overlap import levels
+from nmmr.inference.question import Asked
+from nmmr.inference.variance import effective_count
+from nmmr.limits import FEWEST_ROWS_IN_ARM
+
+
+def among_value(asked: Asked, among: Any) -> Value:
+    """`among` is "treated", "control" or a value of the treatment."""
+    if among == "treated" and len(asked.contrasts) > 1:
+        raise DataError("With more than two arms, say which is the treated one: --treated (treated=).")
+    if among in ("treated", "control") and asked.by_slope:
+        raise DataError(f"A graded treatment has no {among} rows. Give among a value of it, or give --{among} too.")
+    chosen = dict(zip(("treated", "control"), asked.contrasts[0], strict=True)).get(among, among)
+    return blank_curve(asked.treatment, asked.support, linear=False).value(chosen)
+
+
+def among_rows(asked: Asked, value: Any) -> Tensor:
+    """How much each row counts, with a weighted mean of 1. Near a graded value, these are a local line's weights."""
+    treatment, arms = asked.treatment.sample.treatment, asked.treatment.arms
+    weights = asked.treatment.sample.weights
+    weights = torch.ones_like(treatment[:, 0]) if weights is None else weights
+    if arms:
+        counts = near = (treatment == arms.codes[arms.labels.index(value)]).all(1).double()
+    elif len(levels(treatment.numpy())):
+        counts = near = (treatment[:, 0] == value).double()
+    else:
+        low, high = asked.treatment.quartiles()
+        distance = (treatment[:, 0] - value) / ((high - low) / 1.349 * len(treatment) ** -0.2)
+        near = (-distance.square() / 2).exp() * (distance.abs() < 4)
+        first, second = ((weights * near * distance**power).sum() for power in (1, 2))
+        counts = near * (second - first * distance)
+    if not (effective_count(near) >= FEWEST_ROWS_IN_ARM and counts.sum() > 0):
+        raise DataError(f"Too few rows have a treatment at or near {value!r} to estimate the effect among them.")
+    return counts / (counts * weights).mean()

@@ -1,0 +1,90 @@
+"""What is asked of one treatment: its estimands on standardised columns, and the way back to the table's units."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nmmr.data.sample import Sample
+from nmmr.data.scaling import Scaler
+from nmmr.errors import FitError
+from nmmr.inference.contrasts import blank_curve
+from nmmr.inference.curve import Curve, Value
+from nmmr.inference.estimands import Contrast, Estimand, Levels, Slope
+from nmmr.inference.overlap import Support
+from nmmr.inference.uncertainty import Uncertainty
+from nmmr.tables.table import Treatment
+
+
+@dataclass(frozen=True)
+class Asked:
+    treatment: Treatment
+    support: Support
+    contrasts: list[tuple[Value, Value]]
+    by_slope: bool = False
+    """Whether the main effect is the average slope, rather than the first contrast."""
+
+
+class Question:
+    def __init__(self, asked: Asked, scaler: Scaler, raw: Sample, sample: Sample) -> None:
+        self.asked, self.scaler, self.sample, arms = asked, scaler, sample, asked.treatment.arms
+        self.support, self.discrete = asked.support, bool(arms)
+        codes = arms.codes.to(raw.device) if arms else raw.outcome.new_tensor(self.support.values)[:, None]
+        whole = raw.treatment[:1].repeat(len(codes), 1)
+        whole[:, asked.treatment.columns] = codes
+        self.grid = scaler.treatment(whole)
+        own = (self.grid != self.grid[0]).any(0)
+        self.own, self.column = None if own.all() else own, int(own.int().argmax())
+        self.unit = 1.0 if arms else float((self.grid[-1] - self.grid[0])[self.column] / (codes[-1] - codes[0]))
+        low, high = (float(end) for end in raw.outcome.aminmax())
+        self.bounds = (low, high) if ((raw.outcome == low) | (raw.outcome == high)).all() else None
+
+    def estimands(self, *, linear: bool) -> list[Estimand]:
+        if self.discrete or linear:
+            return [Levels(self.grid if self.discrete else self.grid[[0, -1]], self.own)]
+        return [Levels(self.grid, self.own), Slope.of(self.sample.treatment, self.column)]
+
+    def size(self, *, linear: bool) -> int:
+        return len(self.grid) if self.discrete else 2 if linear else len(self.grid) + 1
+
+    def factors(self, *, linear: bool) -> Any:
+        """From each estimand's standardised value to the table's units."""
+        return float(self.scaler.spread) * np.where(np.arange(self.size(linear=linear)) < len(self.grid), 1, self.unit)
+
+    def change(self) -> tuple[Contrast | Slope, float]:
+        """The main effect at each row, and its factor to the table's units."""
+        if self.asked.by_slope:
+            return Slope.of(self.sample.treatment, self.column), float(self.scaler.spread) * self.unit
+        blank = blank_curve(self.asked.treatment, self.support, linear=not self.discrete)
+        ends = self.grid if self.discrete else self.grid[[0, -1]]
+        pair = torch.stack([ends.new_tensor(blank.weights(value)) @ ends for value in self.asked.contrasts[0]])
+        return Contrast(Levels(pair, self.own)), float(self.scaler.spread)
+
+    def curve(self, estimate: Tensor, uncertainty: Uncertainty | None, *, linear: bool) -> Curve:
+        support, bounds, factors = self.support, None if linear else self.bounds, self.factors(linear=linear)
+        is_level = np.arange(len(estimate)) < len(support.values)
+        values = factors * estimate.cpu().numpy() + is_level * float(self.scaler.centre)
+        if not (np.isfinite(values).all() and (uncertainty is None or uncertainty.finite)):
+            raise FitError("The fit gave numbers that are not finite.")
+        values = np.where(is_level, np.clip(values, *bounds), values) if bounds else values
+        scaled, aliases = uncertainty and uncertainty.mapped(np.diag(factors)), self.asked.treatment.aliases
+        return Curve(
+            support.values,
+            self.discrete,
+            linear,
+            support.supported,
+            values.tolist(),
+            scaled,
+            support.span,
+            bounds,
+            aliases,
+        )
+
+
+def shares(questions: list[Question], *, linear: bool) -> list[slice]:
+    """Where each question's estimands lie among them all."""
+    ends = np.cumsum([0, *(question.size(linear=linear) for question in questions)]).tolist()
+    return [slice(start, stop) for start, stop in pairwise(ends)]

@@ -1,0 +1,108 @@
+"""Fits side by side, as a table for a paper. Users' text stays text in each format."""
+
+import html
+import re
+from collections.abc import Callable, Sequence
+
+from nmmr.errors import DataError
+from nmmr.inference.findings import Findings
+from nmmr.reports.digits import error_of, interval, p_text, to_match, value_text
+from nmmr.reports.entries import entries, outcome_name
+
+LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After a line break, these would be read as its argument.
+    "[": "{[}",
+    "*": "{*}",
+}
+Key = tuple[str, str]
+"""What a row belongs to, and its label."""
+
+
+def _effects(findings: Findings) -> dict[Key, str]:
+    cells: dict[Key, str] = {}
+    for each in findings.each:
+        for group, analysis in each.analyses.items():
+            own = [entry for entry in entries(each, analysis) if entry.curve is analysis.curve]
+            ratios = [entry for entry in own if entry.scale != "difference"]
+            for entry in ratios or [entry for entry in own if (entry.effect.treated is None) == each.by_slope]:
+                effect, where = entry.effect, "" if group is None else f", where {each.roles.by} = {group}"
+                name, show = f"{each.roles.treatment}: {entry.name}{where}", to_match(error_of(effect, entry.scale), 2)
+                cells["", name] = show(effect.estimate)
+                if effect.se is not None:
+                    cells[name, "Standard error" + " of the log" * bool(ratios)] = (
+                        f"({to_match(effect.se, 2)(effect.se)})"
+                    )
+                    cells[name, "95% interval"] = interval(effect.lower, effect.upper, show)
+                    cells[name, "p"] = p_text(entry.curve.p_value(effect, entry.scale))
+    return cells
+
+
+def _facts(findings: Findings) -> dict[Key, str]:
+    roles, overall = findings.roles, findings.overall
+    checks = {check.name: check for check in overall.diagnostics if check.statistic is not None}
+    weakest, hansen = checks.get("rank") or checks.get("strength"), checks.get("hansen")
+    clusters = getattr(overall.curve.uncertainty, "clusters", None)
+    facts = {
+        "Outcome": outcome_name(findings),
+        "Method": findings.method,
+        "Among": "" if findings.among is None else f"{roles.treatment} = {value_text(findings.among)}",
+        "Weights": roles.weights or "",
+        "Fixed effects": ", ".join(roles.absorb),
+        "Covariates": str(len(roles.covariates)),
+        "Rows": f"{overall.rows:,}",
+        "Clusters": f"{clusters:,}" if clusters else "",
+        "First-stage F": f"{checks['strength'].statistic:.1f}" if "strength" in checks else "",
+        "F of the first weak direction": f"{weakest.statistic:.1f}" if weakest and "rank" in checks else "",
+        "Hansen's J (p)": f"{hansen.statistic:.2f} ({p_text(hansen.p_value)})" if hansen else "",
+    }
+    return {("", label): value for label, value in facts.items()}
+
+
+def _rows(columns: list[dict[Key, str]]) -> list[list[str]]:
+    """Each effect's own rows follow it, whichever fits have them."""
+    seen = list(dict.fromkeys(key for column in columns for key in column))
+    keys = sorted(seen, key=lambda key: seen.index(("", key[0] or key[1])))
+    rows = [(key, [column.get(key, "") for column in columns]) for key in keys]
+    return [[key[1], *cells] for key, cells in rows if any(cells)]
+
+
+def _latex(head: list[str], parts: list[list[list[str]]]) -> str:
+    minus = lambda cell: re.sub(r"(?<![\w.])-(?=\d)", "$-$", cell)
+    line = lambda row: (
+        " & ".join(minus(" ".join(cell.split()).translate(str.maketrans(LATEX))) for cell in row) + r" \\"
+    )
+    body = "\n\\hline\n".join("\n".join(map(line, part)) for part in [[head], *parts])
+    return f"\\begin{{tabular}}{{l{'c' * (len(head) - 1)}}}\n\\hline\n{body}\n\\hline\n\\end{{tabular}}\n"
+
+
+def as_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
+
+
+def _markdown(head: list[str], parts: list[list[list[str]]]) -> str:
+    line = lambda row: f"| {' | '.join(map(as_markdown, row))} |\n"
+    return "".join(
+        [line(head), "|---" + "|:-:" * (len(head) - 1) + "|\n", *(line(row) for part in parts for row in part)]
+    )
+
+
+def _html(head: list[str], parts: list[list[list[str]]]) -> str:
+    line = lambda row, tag: "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>\n"
+    bodies = "".join(f"<tbody>\n{''.join(line(row, 'td') for row in part)}</tbody>\n" for part in parts)
+    return f"<table>\n<thead>{line(head, 'th')}</thead>\n{bodies}</table>\n"
+
+
+FORMATS: dict[str, Callable[..., str]] = {"latex": _latex, "markdown": _markdown, "html": _html}
+
+
+def paper_table(fits: Sequence[Findings], form: str, names: Sequence[str] | None = None) -> str:
+    if form not in FORMATS:
+        raise DataError(f"The format must be latex, markdown or html, not {form!r}.")
+    head = ["", *(names or (f"({number})" for number in range(1, len(fits) + 1)))]
+    return FORMATS[form](head, [_rows([part(fit) for fit in fits]) for part in (_effects, _facts)])

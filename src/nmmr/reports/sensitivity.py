@@ -1,0 +1,67 @@
+"""A fit's sensitivity to its assumptions, as tables, sentences and a plot."""
+
+import textwrap
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from nmmr.inference.findings import Findings, LeftOut
+from nmmr.inference.sensitivity import Tipping
+from nmmr.reports.digits import interval, to_match
+from nmmr.reports.entries import main_name
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class Sensitivity:
+    findings: Findings
+
+    def __repr__(self) -> str:
+        return "\n".join(textwrap.fill(sentence, 100) for sentence in self.sentences)
+
+    @property
+    def tipping(self) -> pd.DataFrame:
+        """For each assumption, the size of a violation that would erase the main effect, and its 95% interval."""
+        return pd.DataFrame(map(asdict, self.findings.overall.tipping), columns=[each.name for each in fields(Tipping)])
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """The main effect without each proxy or instrument that has a companion."""
+        return pd.DataFrame(map(asdict, self.findings.left_out or ()), columns=[each.name for each in fields(LeftOut)])
+
+    @property
+    def sentences(self) -> list[str]:
+        findings, roles = self.findings, self.findings.roles
+        effect = findings.overall.curve.main(findings.main)
+        found = []
+        for each in findings.overall.tipping:
+            show = to_match((each.upper - each.lower) / 4, 2)
+            size = f"{show(each.point)} (95% interval {interval(each.lower, each.upper, show)})"
+            cause, unit = f"each unit of {each.column} changed {roles.outcome} directly", "standard deviations for one"
+            if each.kind == "proxy":
+                cause, unit = f"the treatment itself changed {each.column}", "of its standard deviation"
+            cause += f" by {size}, which is {each.standardised:.2g} {unit}"
+            found.append(f"The effect of {main_name(findings)} would vanish if {cause}.")
+        if not found:
+            found.append("There is no tipping point, as this fit has no bounded interval or was saved without one.")
+        elif effect.lower is not None and effect.upper is not None and effect.lower <= 0 <= effect.upper:
+            found.append("The effect's own interval already holds zero.")
+        show = to_match(effect.se, 2)
+        for row in findings.left_out or ():
+            ends = "unbounded" if row.upper is None and effect.se else interval(row.lower, row.upper, show)
+            without = (
+                f"there is no estimate: {row.problem}"
+                if row.estimate is None
+                else f"the effect is {show(row.estimate)} ({ends}), against {show(effect.estimate)} with it."
+            )
+            found.append(f"Without {row.column}, {without}")
+        return found
+
+    def plot(self) -> "Figure":
+        """The effect against the size of each violation."""
+        from nmmr.reports.fit_figures import sensitivity_figure
+
+        return sensitivity_figure(self.findings)

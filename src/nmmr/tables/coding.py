@@ -1,0 +1,170 @@
+"""Code a table's columns as numbers, and drop those that add nothing."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from nmmr import limits
+from nmmr.data.sample import ROLES, Sample
+from nmmr.errors import DataError
+from nmmr.reading.column import Column, spelt
+from nmmr.tables.censoring import events, survival_outcome
+from nmmr.tables.columns import Columns
+from nmmr.tables.oddities import looks_like_an_identifier, oddities
+from nmmr.tables.redundancy import without_redundant
+from nmmr.tables.table import Arms, Table, Treatment
+
+
+def code(source: Columns) -> Table:
+    roles, columns, notes = source.roles, source.columns, list(source.notes)
+    n = len(columns[roles.outcome].values)
+    if n < limits.FEWEST_ROWS:
+        raise DataError(f"There are only {n} usable rows; at least {limits.FEWEST_ROWS} are needed.")
+    _check_levels(source, n)
+    arms = {name: _arms(name, columns[name]) for name in roles.treatments}
+    notes += _outcome_notes(roles.outcome, columns[roles.outcome])
+    notes += [note for names in roles.modelled.values() for name in names for note in oddities(name, columns[name])]
+    notes += [note for name in roles.covariates for note in looks_like_an_identifier(name, columns[name])]
+
+    members = [(role, member) for role, names in enumerate(roles.modelled.values()) for member in names]
+    coded = [(role, member, *part) for role, member in members for part in _indicators(columns[member])]
+    owners, sources, levels, parts = zip(*coded, strict=True)
+    matrix = np.array(parts, dtype=float).T
+    design = _design(source)
+    if roles.event and roles.horizon:
+        strata = columns[roles.treatment].values if arms[roles.treatment] else np.zeros(n)
+        weights = design["weights"].numpy() if "weights" in design else np.ones(n)
+        seen = events(roles.event, columns[roles.event])
+        matrix[:, 0], warnings = survival_outcome(matrix[:, 0], seen, roles.horizon, strata, weights, matrix[:, 1:])
+        notes += warnings
+
+    show = lambda quote: [" = ".join(map(quote, [name, *level])) for name, level in zip(sources, levels, strict=True)]
+    positions = [[i for i, owner in enumerate(owners) if owner == role] for role in range(5)]
+    kept = _needed(matrix, show(repr), positions, list(roles.modelled), design)
+    if dropped := [show(repr)[i] for i in sorted(set(range(len(owners))).difference(*kept))]:
+        others = "other columns or absorbed levels" if roles.absorb else "other columns"
+        notes.append(f"Left out as constant, or determined by {others}: {', '.join(dropped)}.")
+
+    part = lambda at: matrix[:, at[0] : at[-1] + 1] if at and at[-1] - at[0] + 1 == len(at) else matrix[:, at]
+    named = {role: tuple(show(str)[i] for i in at) for role, at in zip(ROLES, kept[1:], strict=True)}
+    sample = replace(Sample.of(*map(part, kept)), names=named, **design)
+    treatments = []
+    for name in roles.treatments:
+        own = slice((start := sources.index(name) - 1), start + sources.count(name))
+        treatments.append(_treatment(sample, own, columns[name], arms[name]))
+    return Table(sample, treatments, notes, columns[roles.modifier] if roles.modifier else None)
+
+
+def _design(source: Columns) -> dict[str, Any]:
+    """The sample's clusters, weights and absorbed factors."""
+    roles, design = source.roles, {}
+    codes = lambda name: pd.factorize(source.columns[name].values)[0]
+    if roles.cluster is not None:
+        design["clusters"] = torch.as_tensor(codes(roles.cluster))
+        if (count := int(design["clusters"].max()) + 1) < limits.FEWEST_CLUSTERS:
+            raise DataError(
+                f"Column {roles.cluster!r} has {count} clusters; at least {limits.FEWEST_CLUSTERS} are needed."
+            )
+    if roles.weights is not None:
+        design["weights"] = torch.as_tensor(
+            source.columns[roles.weights].values / source.columns[roles.weights].values.mean()
+        )
+    if roles.absorb:
+        factors = sorted(map(codes, roles.absorb), key=lambda factor: -factor.max())
+        if factors[0].max() > len(factors[0]) - limits.FEWEST_ROWS:
+            raise DataError("Nearly every row has an absorbed level of its own, so nothing is left to compare.")
+        design["absorbed"] = torch.as_tensor(np.column_stack(factors))
+    return design
+
+
+def _needed(
+    matrix: Any, names: list[str], positions: list[list[int]], roles: list[str], design: Any
+) -> list[list[int]]:
+    if "absorbed" not in design:
+        return without_redundant(matrix, names, positions, roles)
+    from nmmr.data.absorption import Absorber
+
+    centred = torch.as_tensor(matrix - matrix.mean(0))
+    within = Absorber(design["absorbed"], design.get("weights")).within(centred)
+    within[:, within.std(0) <= 1e-7 * centred.std(0)] = 0
+    try:
+        return without_redundant(within.numpy(), names, positions, roles)
+    except DataError as error:
+        raise DataError(f"Within the absorbed levels: {error}") from error
+
+
+def _treatment(sample: Sample, own: slice, column: Column, arms: tuple[Any, Any] | None) -> Treatment:
+    if (columns := sample.treatment)[:, own].shape != columns.shape:
+        covariates = torch.cat([sample.covariates, columns[:, : own.start], columns[:, own.stop :]], 1)
+        sample = replace(sample, treatment=columns[:, own], covariates=covariates, names={})
+    shared = Counter(column.names.values())
+    aliases: Any = {label: number for number, label in column.names.items() if shared[label] == 1}
+    aliases = {spelt(number): label for number, label in column.names.items()} if column.labels else aliases
+    return Treatment(sample, arms and Arms(arms[0], sample.treatment[arms[1]]), own, aliases)
+
+
+def _outcome_notes(name: str, column: Column) -> list[str]:
+    if column.labels:
+        return [f"The outcome {name!r} is coded 1 for {column.labels[-1]!r} and 0 for {column.labels[0]!r}."]
+    if (pair := _two_values(column.values)) and pair != [0, 1]:
+        return [
+            f"The outcome {name!r} keeps its two numbers, so {spelt(pair[1])} counts as more than {spelt(pair[0])}."
+        ]
+    return []
+
+
+def _check_levels(source: Columns, n: int) -> None:
+    width = 0
+    for role, names in source.roles.modelled.items():
+        most = {"outcome": 2, "treatment": limits.MOST_ARMS}.get(role, min(limits.MOST_LEVELS, n // 3))
+        for name in names:
+            if (levels := len(source.columns[name].labels or "..")) > most:
+                advice = {
+                    "outcome": "It must hold numbers, or two labels.",
+                    "covariate": "To adjust for so many levels, absorb them with --absorb (absorb=).",
+                }.get(role, "Merge some of them.")
+                raise DataError(
+                    f"Column {name!r} has {levels:,} different labels; the limit for this {role} is {most}. {advice}"
+                )
+            width += max(levels - 1, 1)
+    if width > min(limits.MOST_COLUMNS, n // 2):
+        raise DataError(
+            f"The columns code to {width:,} numbers a row; the limit is {limits.MOST_COLUMNS:,}, "
+            f"and half the {n:,} rows. Absorb any covariate with many levels."
+        )
+    limits.check_shape(n, width)
+
+
+def _arms(name: str, column: Column) -> tuple[Any, Any] | None:
+    """The labels of a discrete treatment, and a row of each."""
+    if column.labels is None and np.ptp(column.values) and not _two_values(column.values):
+        return None
+    values, first, counts = np.unique(column.values, return_index=True, return_counts=True)
+    labels = column.labels or values.tolist()
+    if len(labels) > 1 and counts.min() < limits.FEWEST_ROWS_IN_ARM:
+        raise DataError(
+            f"Only {counts.min()} rows have {labels[counts.argmin()]!r} in {name!r}; "
+            f"each arm needs {limits.FEWEST_ROWS_IN_ARM}. Mend, merge or drop them."
+        )
+    return labels, first
+
+
+def _two_values(values: Any) -> list[float]:
+    """The values of a column that takes two; none otherwise."""
+    low, high = float(values.min()), float(values.max())
+    return [low, high] if low < high and ((values == low) | (values == high)).all() else []
+
+
+def _indicators(column: Column) -> Iterable[tuple[list[str], Any]]:
+    """Numbers as they are; two labels as 0 and 1; more as an indicator of each but the commonest, with its label."""
+    if column.labels is None or len(column.labels) <= 2:
+        return [([], column.values)]
+    # The order comes from the rows, not the labels, so that renaming a level changes nothing.
+    codes, levels = pd.factorize(column.values)
+    order = np.argsort(-np.bincount(codes), kind="stable")[1:]
+    return [([column.labels[int(levels[code])]], codes == code) for code in order]

@@ -1,0 +1,89 @@
+"""The columns of a user's table that have roles, read and complete."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nmmr import limits
+from nmmr.errors import DataError
+from nmmr.reading.cells import parse_columns
+from nmmr.reading.column import Column
+from nmmr.reading.files import Source, read_cells
+from nmmr.tables.labelled import interpret
+from nmmr.tables.oddities import refuse_totals
+from nmmr.tables.roles import Roles
+
+MISSING_LEVEL = "(missing)"
+
+
+@dataclass(frozen=True)
+class Columns:
+    roles: Roles
+    columns: dict[str, Column]
+    notes: list[str]
+
+    @classmethod
+    def read(cls, source: Source, roles: Roles, *, drop_missing: bool = False, sheet: str | None = None) -> "Columns":
+        frame = (cells := read_cells(source, roles.names, sheet)).frame
+        if frame.empty:
+            raise DataError("The table has no rows.")
+        modelled = {name for names in roles.modelled.values() for name in names} | {roles.weights, roles.event}
+        categorical = {name for name in roles.names if name in roles.categorical or name not in modelled}
+        keeps_na: dict[Any, bool | None] = dict.fromkeys([*roles.covariates, *roles.absorb, roles.cluster, roles.by])
+        columns, notes = parse_columns(cells, categorical, keeps_na | ({} if drop_missing else {roles.by: True}))
+        if worded := [name for name in roles.numeric if columns[name].labels]:
+            raise DataError(f"Column {worded[0]!r} is named as numeric, but holds labels with no numbers behind them.")
+        moves = (
+            sum(len(columns[z].labels or columns[z].names or "..") - 1 for z in roles.instruments) or limits.MOST_ARMS
+        )
+        for name in [name for name, column in columns.items() if column.names and not column.labels]:
+            columns[name] = interpret(name, columns[name], roles, moves, notes)
+        refuse_totals(columns, frame.index[-1])
+        for name in roles.covariates:
+            column = columns[name]
+            if column.labels is not None and name != roles.cluster and (blank := np.isnan(column.values)).any():
+                columns[name] = Column(
+                    np.where(blank, len(column.labels), column.values), [*column.labels, MISSING_LEVEL]
+                )
+                notes.append(f"{blank.sum():,} blank or NA cells in {name!r} form a level of their own.")
+
+        for name in filter(None, (roles.weights, roles.event and roles.outcome)):
+            if columns[name].labels or (name == roles.weights and (columns[name].values < 0).any()):
+                raise DataError(f"Column {name!r} must hold numbers from 0 up.")
+        kept = np.ones(len(frame), bool)
+        if roles.weights and not (kept := columns[roles.weights].values != 0).all():
+            notes.append(f"Dropped {(~kept).sum():,} of {len(frame):,} rows for a weight of zero.")
+
+        gaps = {name: gap for name, column in columns.items() if (gap := ~np.isfinite(column.values) & kept).any()}
+        if counts := ", ".join(f"{gap.sum():,} in {name!r}" for name, gap in gaps.items()):
+            if not drop_missing:
+                raise DataError(
+                    f"Missing or infinite values: {counts}. Fill them in, "
+                    "or drop those rows with --drop-missing (drop_missing=True)."
+                )
+            lacking = np.any(list(gaps.values()), axis=0)
+            notes.append(f"Dropped {lacking.sum():,} of {len(frame):,} rows for missing or infinite values: {counts}.")
+            kept &= ~lacking
+        return cls(roles, columns if kept.all() else {name: each.take(kept) for name, each in columns.items()}, notes)
+
+    def copy(self) -> "Columns":
+        """One that later edits to the user's frame cannot reach."""
+        return Columns(self.roles, deepcopy(self.columns), self.notes)
+
+    def groups(self) -> dict[str, "Columns"]:
+        """The rows of each level of the `by` column."""
+        if self.roles.by is None:
+            return {}
+        by = self.columns[self.roles.by].as_levels()
+        assert by.labels is not None
+        if len(by.labels) > limits.MOST_GROUPS:
+            raise DataError(
+                f"Column {self.roles.by!r} has {len(by.labels):,} values; the limit for groups is {limits.MOST_GROUPS}."
+            )
+        roles = self.roles.without(self.roles.by)
+        return {
+            label: Columns(roles, {name: column.take(by.values == code) for name, column in self.columns.items()}, [])
+            for code, label in enumerate(by.labels)
+        }
