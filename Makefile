@@ -8,7 +8,7 @@ ARGS ?=
 
 STUDIES := random demand noise dsprite instruments ablation coverage pitfalls weak clusters
 
-.PHONY: help install demo test test-gpu test-slurm $(STUDIES) speed dashboard sync
+.PHONY: help install demo test test-gpu test-slurm $(STUDIES) questions speed dashboard sync
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / {printf "%-34s %s\n", $$1, $$2}' Makefile
@@ -42,6 +42,9 @@ $(STUDIES): $(READY)
 	status=0; $(BIN)/nmmr -m experiment=$@ launcher=joblib out=$(STUDY) $(ARGS) || status=$$?; \
 	[ $$status -gt 1 ] || $(BIN)/nmmr report $(STUDY); exit $$status
 STUDY = $(if $(filter file,$(origin OUT)),outputs/$@,$(OUT))
+
+questions: $(READY) ## Measure the coverage and error of the further estimands
+	$(BIN)/python scripts/question_study.py --n 500 2000
 
 speed: $(READY) ## Measure time and memory
 	$(BIN)/python scripts/speed.py

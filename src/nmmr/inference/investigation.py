@@ -23,6 +23,9 @@ from nmmr.tables.columns import Columns
 from nmmr.tables.roles import Roles
 from nmmr.tables.table import Table
 
+LEFT_OUT_FOLDS = 3
+"""Half the work of five, for fits that are only a comparison."""
+
 
 def _ask(table: Table, request: Request, like: list[Asked] | None = None) -> tuple[Table, list[Asked], Value | None]:
     """Check what is asked of a table. A group is asked the same as the whole table, which is `like`."""
@@ -97,6 +100,10 @@ def spare(roles: Roles) -> list[str]:
 def leave_each_out(columns: Columns | None, request: Request, findings: Findings) -> Findings:
     """With the main effects of a new fit without each spare proxy or instrument."""
     roles = replace(findings.roles, by=None, modifier=None, categorical=(), numeric=())
+    if request.method.kind == "flexible":
+        request = replace(
+            request, inference=replace(request.inference, folds=min(LEFT_OUT_FOLDS, request.inference.folds))
+        )
     rows: list[list[LeftOut]] = [[] for _ in findings.each]
     for name in spare(roles):
         assert columns is not None

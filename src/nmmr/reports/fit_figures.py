@@ -35,7 +35,7 @@ def _draw_levels(axes: Any, curve: Curve, overall: Curve, offset: float, **style
 def _draw_line(axes: Any, curve: Curve, **style: Any) -> None:
     points = curve.frame()
     points = points[points.treatment.between(*_span(curve))]
-    extrapolated = None if points.supported.all() or "linestyle" in style or axes.lines else "extrapolation"
+    extrapolated = None if points.supported.all() or axes.lines else " extrapolation"
     axes.plot(points.treatment, points.estimate.where(points.supported), linewidth=2, **style)
     axes.plot(points.treatment, points.estimate, "--", color=style["color"], linewidth=1, label=extrapolated)
     if curve.uncertainty:
@@ -79,7 +79,7 @@ def _draw_rows(axes: Any, histogram: list[tuple[float, float]]) -> None:
     """Along the bottom tenth of the axes."""
     (edges, shares), limits, (low, high) = np.transpose(histogram), axes.get_xlim(), axes.get_ylim()
     heights, place = 0.1 * shares[:-1] / shares.max(), axes.get_xaxis_transform()
-    axes.stairs(heights, edges, fill=True, color="0.8", transform=place, label="rows", zorder=0)
+    axes.stairs(heights, edges, fill=True, color="0.8", transform=place, label=" rows", zorder=0)
     axes.set(xlim=limits, ylim=(low - 0.1 * (high - low), high))
 
 

@@ -45,7 +45,9 @@ def _effects(findings: Findings) -> dict[Key, str]:
 
 def _facts(findings: Findings) -> dict[Key, str]:
     roles, overall = findings.roles, findings.overall
-    checks = {check.name: check for check in overall.diagnostics if check.statistic is not None}
+    checks = {
+        check.name: check for check in overall.diagnostics if check.statistic is not None and overall.curve.uncertainty
+    }
     weakest, hansen = checks.get("rank") or checks.get("strength"), checks.get("hansen")
     clusters = getattr(overall.curve.uncertainty, "clusters", None)
     facts = {
