@@ -1,9 +1,11 @@
+import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT, records
+from scipy.stats import quantile_test, ttest_rel
 
 QUIET = ["wandb.mode=disabled", "out=o", "-m"]
 
@@ -55,6 +57,7 @@ def test_numbered_designs_are_pooled(cli, tmp_path):
     assert row.c_mse_worst_tenth == pytest.approx(errors[-2:].mean())
     assert f"{row.c_mse_geometric_mean:.3g}" in out
     assert [path.name for path in (tmp_path / "o/figures").glob("*.png")] == ["random-box.png"]
+    assert len(pd.read_csv(tmp_path / "o/runs.csv").query("`dataset.design` == 3")) == 2
 
 
 def test_a_published_figure_stands_only_beside_the_published_cap(cli, tmp_path):
@@ -94,3 +97,50 @@ def test_a_setting_shared_by_the_whole_folder_is_in_the_label_and_hides_the_publ
     cli("report", "o")
     (row,) = pd.read_csv(tmp_path / "o/summary.csv").itertuples()
     assert (row.method, np.isnan(row.published_c_mse)) == ("nmmr_v_paper statistic=u training.epochs=5", True)
+
+
+def test_the_statistics_are_those_of_scipy_and_a_failed_run_loses(cli, tmp_path):
+    cli(*QUIET, "dataset=kink", "method=ls,two_sls", "n=100,200", "seed=range(13)")
+    path = next(tmp_path.glob("o/runs/kink-two_sls-n200-seed12-*/result.json"))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"status": "failed", "reason": "=x", "metrics": {}}))
+    assert cli("report", "o")[0] == 0
+    runs, summary, pairs = (
+        pd.read_csv(tmp_path / f"o/{name}.csv").query("n == 200") for name in ("runs", "summary", "paired")
+    )
+    errors = runs.pivot(index="seed", columns="method", values="c_mse")
+    cell, (pair,) = summary.iloc[0], pairs.itertuples()
+    assert [cell.c_mse_median_lower, cell.c_mse_median_upper] == pytest.approx(
+        quantile_test(errors.ls).confidence_interval()
+    )
+    assert (cell.c_mse_mean, cell.held_out_loss_median) == pytest.approx(
+        (errors.ls.mean(), runs.query("method == 'ls'").held_out_loss.median())
+    )
+    logs = np.log(errors.dropna())
+    expected = np.exp(ttest_rel(logs[pair.method], logs[pair.reference]).confidence_interval())
+    assert (pair.lower, pair.upper, pair.pairs) == pytest.approx((*expected, 13))
+    assert pair.wins == pytest.approx(
+        (errors.fillna(np.inf)[pair.method] < errors.fillna(np.inf)[pair.reference]).mean()
+    )
+    assert r"two\_sls" in (tmp_path / "o/summary.tex").read_text()
+    assert (tmp_path / "o/figures/kink-against-n.png").exists()
+
+
+def test_ranks_are_split_by_trait(cli, tmp_path):
+    cli(*QUIET, "dataset=random", "dataset.design=range(12)", "method=ls,two_sls", "n=200")
+    assert cli("report", "o")[0] == 0
+    runs, ranks = (pd.read_csv(tmp_path / f"o/{name}.csv") for name in ("runs", "ranks"))
+    trait = next(name for name in runs if name.startswith("traits.") and runs[name].nunique() == 2)
+    expected = runs.assign(rank=runs.groupby("dataset").c_mse.rank()).groupby([trait, "method"])["rank"].mean()
+    assert ranks[ranks.trait == trait.removeprefix("traits.")].mean_rank.tolist() == pytest.approx(expected.tolist())
+    assert "rank of ls" in (tmp_path / "o/report.html").read_text()
+
+
+def test_a_swept_setting_gets_a_figure_and_published_means_are_marked(cli, tmp_path):
+    cli(*QUIET, "method=ls", "n=100", "dataset.cap=3,5,10")
+    cli(*QUIET, "method=naive_net", "dataset=binary", "n=100", "method.width=8,16")
+    assert cli("report", "o")[0] == 0
+    assert {path.stem for path in tmp_path.glob("o/figures/*against*.png")} == {
+        "demand-against-dataset.cap",
+        "binary-against-method.width",
+    }
+    assert "a mean c-MSE for their doubly robust network of 26.74" in (tmp_path / "o/report.html").read_text()

@@ -8,7 +8,7 @@ from nmmr.storage import keep_caches_in
 
 def main(arguments: list[str]) -> int:
     parser = Parser(
-        prog="nmmr report", description="Write report.html, summary.csv and figures/ for a sweep, finished or not."
+        prog="nmmr report", description="Write report.html, its tables and figures/ for a sweep, finished or not."
     )
     parser.add_argument("folder", type=Path, metavar="DIR", help="the sweep's out")
     folder = results_folder(parser.parse_args(arguments).folder)
@@ -16,5 +16,9 @@ def main(arguments: list[str]) -> int:
 
     from nmmr.reports.study_page import write_report
 
-    print(*write_report(folder), f"Wrote {folder / 'report.html'}, summary.csv and figures/.", sep="\n")
+    print(
+        *write_report(folder),
+        f"Wrote {folder / 'report.html'}, summary.csv, summary.tex, runs.csv and figures/.",
+        sep="\n",
+    )
     return 0

@@ -14,6 +14,7 @@ from nmmr.benchmarks.dsprite_renderer import grid_images
 from nmmr.reports.family import by_design, in_family
 from nmmr.reports.noise import is_noise_grid, noise_curves, noise_heatmaps
 from nmmr.reports.panels import draw_curves, panels, short
+from nmmr.reports.trends import swept, trend
 
 Named = tuple[str, str, Figure]
 """A file name, a caption and a figure."""
@@ -25,7 +26,13 @@ def overview(runs: pd.DataFrame) -> Iterator[Named]:
 
 
 def all_figures(runs: pd.DataFrame) -> Iterator[Named]:
-    return (figure for figures in _by_dataset(runs) for figure in figures)
+    yield from (figure for figures in _by_dataset(runs) for figure in figures)
+    scored = runs[runs.c_mse.notna()]
+    for name, part in scored.assign(dataset=scored.name.where(in_family(scored), scored.dataset)).groupby("name"):
+        for setting, rows in swept(part):
+            if figure := trend(rows, setting):
+                caption = f"{name}: median c-MSE against {setting}, with a 95% interval from six runs up."
+                yield _file_name(name, "against", setting), caption, figure
 
 
 def _by_dataset(runs: pd.DataFrame) -> Iterator[Iterator[Named]]:

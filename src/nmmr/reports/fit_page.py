@@ -7,9 +7,10 @@ import pandas as pd
 from nmmr.inference.findings import Findings
 from nmmr.reports.fit_figures import curve_figure, sensitivity_figure
 from nmmr.reports.fit_text import assumptions, checks, effect_table, headline, modifier_table
+from nmmr.reports.markup import as_markdown
 from nmmr.reports.methods_paragraph import methods_paragraph
 from nmmr.reports.page import save_figure, write_csv, write_page
-from nmmr.reports.paper_table import as_markdown, paper_table
+from nmmr.reports.paper_table import paper_table
 from nmmr.reports.sensitivity import Sensitivity
 from nmmr.storage import write_atomically
 

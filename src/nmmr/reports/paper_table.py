@@ -1,25 +1,13 @@
-"""Fits side by side, as a table for a paper. Users' text stays text in each format."""
+"""Fits side by side, as a table for a paper."""
 
-import html
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from nmmr.errors import DataError
 from nmmr.inference.findings import Findings
 from nmmr.reports.digits import error_of, interval, p_text, to_match, value_text
 from nmmr.reports.entries import entries, outcome_name
+from nmmr.reports.markup import FORMATS
 
-LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After a line break, these would be read as its argument.
-    "[": "{[}",
-    "*": "{*}",
-}
 Key = tuple[str, str]
 """What a row belongs to, and its label."""
 
@@ -72,35 +60,6 @@ def _rows(columns: list[dict[Key, str]]) -> list[list[str]]:
     keys = sorted(seen, key=lambda key: seen.index(("", key[0] or key[1])))
     rows = [(key, [column.get(key, "") for column in columns]) for key in keys]
     return [[key[1], *cells] for key, cells in rows if any(cells)]
-
-
-def _latex(head: list[str], parts: list[list[list[str]]]) -> str:
-    minus = lambda cell: re.sub(r"(?<![\w.])-(?=\d)", "$-$", cell)
-    line = lambda row: (
-        " & ".join(minus(" ".join(cell.split()).translate(str.maketrans(LATEX))) for cell in row) + r" \\"
-    )
-    body = "\n\\hline\n".join("\n".join(map(line, part)) for part in [[head], *parts])
-    return f"\\begin{{tabular}}{{l{'c' * (len(head) - 1)}}}\n\\hline\n{body}\n\\hline\n\\end{{tabular}}\n"
-
-
-def as_markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
-
-
-def _markdown(head: list[str], parts: list[list[list[str]]]) -> str:
-    line = lambda row: f"| {' | '.join(map(as_markdown, row))} |\n"
-    return "".join(
-        [line(head), "|---" + "|:-:" * (len(head) - 1) + "|\n", *(line(row) for part in parts for row in part)]
-    )
-
-
-def _html(head: list[str], parts: list[list[list[str]]]) -> str:
-    line = lambda row, tag: "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>\n"
-    bodies = "".join(f"<tbody>\n{''.join(line(row, 'td') for row in part)}</tbody>\n" for part in parts)
-    return f"<table>\n<thead>{line(head, 'th')}</thead>\n{bodies}</table>\n"
-
-
-FORMATS: dict[str, Callable[..., str]] = {"latex": _latex, "markdown": _markdown, "html": _html}
 
 
 def paper_table(fits: Sequence[Findings], form: str, names: Sequence[str] | None = None) -> str:

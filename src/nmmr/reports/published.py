@@ -31,11 +31,24 @@ _DSPRITE = {
     "pmmr": (17.70, 17.74, 16.20),
     "cevae": (26.34, 26.16, 25.77),
 }
+MEANS = ("dsprite_revised", "dsprite_hidden")
+"""The datasets whose figures are means, from Bozkurt et al. (2026)."""
+SIZES = (2000, 5000, 10000, 20000)
+OTHER_MEANS: dict[str, dict[str, tuple[float, ...]]] = {
+    "demand": {"their doubly robust network": (26.74, 18.98, 17.37, 15.77)},
+    "cosine": {
+        "the best of their eight variants": (0.0264, 0.0142, 0.0070, 0.0067),
+        "their doubly robust kernel method": (0.0284, 0.0167, 0.0153, 0.0074),
+    },
+    "dsprite_revised": {"their doubly robust network": (14.08, 10.86, 8.28)},
+    "dsprite_hidden": {"their doubly robust network": (12.53, 11.08, 8.89, 5.99)},
+}
+"""From the same paper, for methods that nmmr lacks."""
 _FIGURES: dict[str, tuple[tuple[int, ...], dict[str, Any]]] = {
     "demand": ((1000, 5000, 10000, 50000), _DEMAND),
     "dsprite": ((1000, 5000, 7500), _DSPRITE),
-    # Means, from Bozkurt et al.
     "dsprite_revised": ((2000, 5000, 10000), {"nmmr_v": (26.84, 19.46, 10.31)}),
+    "dsprite_hidden": (SIZES, {"nmmr_v": (21.76, 20.11, 19.05, 17.69)}),
     # Medians of 40 runs from the result files of Singh et al. (2019). The sieve is their ridge sieve.
     "sigmoid": ((1000, 5000), {"kiv": (0.060, 0.029), "sieve": (0.076, 0.042), "deep_iv": (1.74, 0.196)}),
     "hartford": ((1000, 5000), {"kiv": (4947, 3006), "sieve": (6.9e4, 6.9e4), "deep_iv": (8677, 5171)}),
@@ -56,3 +69,11 @@ def published(record: dict[str, Any]) -> float | None:
     sizes, methods = _FIGURES[dataset]
     method = record["method"].removesuffix("_paper") + ("+z" if config["method"].get("with_z") else "")
     return dict(zip(sizes, methods.get(method, ()), strict=False)).get(record["n"])
+
+
+def other_means(dataset: str) -> list[str]:
+    figures = lambda means: ", ".join(f"{mean:g} at n = {n:,}" for n, mean in zip(SIZES, means, strict=False))
+    return [
+        f"Bozkurt et al. (2026) report a mean c-MSE for {method} of {figures(means)}."
+        for method, means in OTHER_MEANS.get(dataset, {}).items()
+    ]

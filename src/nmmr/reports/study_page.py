@@ -1,15 +1,35 @@
-"""The report of a folder of results: summary.csv, report.html and figures/."""
+"""The report of a folder of results: report.html, its tables as CSV and LaTeX, and figures/."""
 
 import json
 from pathlib import Path
 
+import pandas as pd
+
 from nmmr.errors import DataError
-from nmmr.records import read_record
+from nmmr.records import Record, flatten, read_record
+from nmmr.reports.comparison import paired, ranks
 from nmmr.reports.coverage import coverage_by_trait, has_intervals, summarise_coverage
 from nmmr.reports.family import in_family, summarise_family
 from nmmr.reports.figures import all_figures
+from nmmr.reports.markup import latex
 from nmmr.reports.page import save_figure, write_csv, write_page
+from nmmr.reports.published import other_means
 from nmmr.reports.summary import CELL, label, summarise, tables
+from nmmr.storage import write_atomically
+
+
+def _further_columns(records: list[Record]) -> pd.DataFrame:
+    """Each run's other metrics, its settings and its design's traits."""
+    usual = {"c_mse", "c_mse_supported", "effect", "held_out_loss", "fit_seconds"}
+    rest = lambda r: {key: value for key, value in r["metrics"].items() if key not in usual}
+    settings = lambda r: {key: value for key, value in r["config"].items() if key not in ("n", "seed")}
+    facts = lambda r: {"reason": r["reason"], "version": r["versions"]["nmmr"], "traits": r.get("traits", {})}
+    return pd.DataFrame([rest(record) | flatten(facts(record) | settings(record)) for record in records])
+
+
+def _wide(ranked: pd.DataFrame) -> pd.DataFrame:
+    table = ranked.pivot(index=["n", "trait", "value"], columns="method", values="mean_rank")
+    return table.map("{:.1f}".format, na_action="ignore").fillna("").add_prefix("rank of ").reset_index()
 
 
 def write_report(folder: Path) -> list[str]:
@@ -28,6 +48,14 @@ def write_report(folder: Path) -> list[str]:
 
     runs = label(records)
     write_csv(summarise(runs), folder / "summary.csv")
+    write_csv(runs.drop(columns=["name", "published", "record"]).join(_further_columns(records)), folder / "runs.csv")
+    shown = {name: tables(part) for name, part in runs.groupby("name")}
+    tabulars = [latex(list(table), [table.to_numpy().tolist()]) for found in shown.values() for table in found]
+    write_atomically(folder / "summary.tex", "\n".join(tabulars))
+    ranked = ranks(runs)
+    for name, table in (("paired.csv", paired(runs)), ("ranks.csv", ranked)):
+        if len(table):
+            write_csv(table, folder / name)
     if (family := in_family(runs)).any():
         write_csv(summarise_family(runs[family]), folder / "family.csv")
     if len(scored := runs[has_intervals(runs)]):
@@ -38,7 +66,9 @@ def write_report(folder: Path) -> list[str]:
     sections = [
         {
             "name": name,
-            "table": tables(part)[0],
+            "tables": shown[name]
+            + ([_wide(ranked[ranked.dataset == name])] if name in set(ranked.get("dataset", ())) else []),
+            "published": other_means(name) if (part.dataset == name).any() else [],
             "figures": [
                 (caption, save_figure(figure, folder / "figures" / stem)) for stem, caption, figure in all_figures(part)
             ],

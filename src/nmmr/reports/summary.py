@@ -2,32 +2,43 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import bdtr
 
 from nmmr.records import Record
+from nmmr.reports.comparison import paired
 from nmmr.reports.coverage import CELL, has_intervals, readable_coverage, summarise_coverage
 from nmmr.reports.family import in_family, summarise_family
 from nmmr.reports.labels import labels
-from nmmr.reports.published import published
+from nmmr.reports.published import MEANS, published
 
 MOST_LINES = 100
 
 
 def label(records: list[Record]) -> pd.DataFrame:
     """One row a run. Runs share a dataset and method label only if they share every setting and the version."""
-    metrics = ("c_mse", "c_mse_supported", "effect", "fit_seconds")
+    metrics = ("c_mse", "c_mse_supported", "effect", "held_out_loss", "fit_seconds")
     return pd.DataFrame(
         {
             "name": [record["dataset"] for record in records],
             "dataset": labels(records, "dataset"),
             "method": labels(records, "method"),
             "n": [record["n"] or 0 for record in records],
+            "seed": [record["seed"] for record in records],
             "status": [record["status"] for record in records],
             **{name: pd.Series([record["metrics"].get(name) for record in records], dtype=float) for name in metrics},
             "published": pd.Series([published(record) for record in records], dtype=float),
             "record": records,
         }
     )
+
+
+def median_interval(values: pd.Series) -> tuple[float, float]:
+    """At least 95%, from the order statistics. Fewer than six values give none."""
+    ordered = np.sort(values.dropna())
+    rank = int((bdtr(np.arange(len(ordered)), len(ordered), 0.5) <= 0.025).sum())
+    return (ordered[rank - 1], ordered[-rank]) if rank else (np.nan, np.nan)
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
@@ -39,11 +50,20 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
         table[f"{metric}_median"], table[f"{metric}_iqr"] = middle, high - low
     table["c_mse_supported_median"] = cells.c_mse_supported.median()
     table["published_c_mse"], table["fit_seconds_median"] = (cells.published.first(), cells.fit_seconds.median())
+    table[["c_mse_median_lower", "c_mse_median_upper"]] = cells.c_mse.apply(median_interval).tolist()
+    table["c_mse_mean"], table["held_out_loss_median"] = cells.c_mse.mean(), cells.held_out_loss.median()
+    table["published_is_mean"] = cells.name.first().isin(MEANS).where(table.published_c_mse.notna())
     return table.reset_index()
 
 
 def _number(value: float) -> str:
     return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def _ranges(lower: pd.Series, upper: pd.Series) -> list[str]:
+    return [
+        "" if pd.isna(low) else f"{_number(low)} to {_number(high)}" for low, high in zip(lower, upper, strict=True)
+    ]
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
@@ -54,9 +74,12 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     ]
     columns: dict[str, Any] = {key: table[key] for key in CELL} | {
         "c-MSE median (IQR)": spread("c_mse"),
+        "95% interval": _ranges(table.c_mse_median_lower, table.c_mse_median_upper),
+        "mean": table.c_mse_mean.where(table.ok > 1).map(_number),
         "effect median (IQR)": spread("effect"),
         "supported": table.c_mse_supported_median.map(_number),
-        "published": table.published_c_mse.map(_number),
+        "published": table.published_c_mse.map(_number) + table.published_is_mean.map({True: " (mean)"}).fillna(""),
+        "held-out loss": table.held_out_loss_median.map(_number),
         "fit s": table.fit_seconds_median.map(_number),
         "ok": table.ok,
         "failed": table.failed,
@@ -72,13 +95,27 @@ def readable_family(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{key: table[key].map(_number) for key in numbers}).rename(columns=numbers).astype(str)
 
 
+def readable_pairs(table: pd.DataFrame) -> pd.DataFrame:
+    shown = table[["dataset", "n", "method", "reference"]].assign(
+        **{"error ratio": table.ratio.map(_number), "95% interval": _ranges(table.lower, table.upper)},
+        wins=table.wins.map("{:.0%}".format),
+        pairs=table.pairs,
+    )
+    return shown.astype(str)
+
+
 def tables(runs: pd.DataFrame) -> list[pd.DataFrame]:
-    """What a reader is shown: a row for each cell, but for a family of designs, a row for each method and n."""
+    """What a reader is shown: a row for each cell, but for a family of designs, a row for each method and n.
+
+    Then come the paired comparisons, if the methods share more than one sample.
+    """
     if (scored := has_intervals(runs)).any():
         return [readable_coverage(summarise_coverage(runs[scored])), *([] if scored.all() else tables(runs[~scored]))]
     family = in_family(runs)
     cells = [] if family.all() else [readable(summarise(runs[~family]))]
-    return cells + ([readable_family(summarise_family(runs[family]))] if family.any() else [])
+    pooled = [readable_family(summarise_family(runs[family]))] if family.any() else []
+    pairs = paired(runs).query("pairs > 1")
+    return cells + pooled + ([readable_pairs(pairs)] if len(pairs) else [])
 
 
 def summary_text(records: list[Record]) -> str:

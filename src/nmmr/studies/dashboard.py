@@ -20,6 +20,10 @@ def workspace(entity: str, project: str) -> Any:
             panels.ScatterPlot(title="c-MSE by n", x=config("n"), y=metric("c_mse"), log_x=True, log_y=True),
             panels.LinePlot(title="Fitted curves", x="curve/treatment", y=["curve/estimate", "curve/truth"]),
         ],
+        "Comparison": [
+            panels.MediaBrowser(title="Medians, means and paired error ratios", media_keys=["summary"]),
+            panels.BarPlot(title="Median held-out loss by method", metrics=["held_out_loss"], **by_method),
+        ],
         "Noise": [
             panels.ScatterPlot(
                 title="c-MSE over the noise grid",
