@@ -103,3 +103,15 @@ def test_the_estimated_ratio_follows_the_exact_one(form):
     ratio = named("method", "iw_kernel", f"ratio.form={form}").ratio.fit(scaler(sample), torch.ones(0))
     estimate = ratio(scaler(rows), scaler(points))
     assert np.corrcoef(estimate.flatten(), exact_ratio(rows, points).ravel())[0, 1] >= 0.9
+
+
+@pytest.mark.parametrize(("dataset", "share"), [("dsprite_hidden", 0.7), ("dsprite_iv", 0.1)])
+def test_nmmr_beats_regression_on_confounded_images(dataset, share):
+    benchmark = named("dataset", dataset)
+    sample, target = benchmark.sample(2000, 1000), benchmark.target(1000)
+
+    def error(method):
+        fit = named("method", method, "images.encoders=[index]", "images.training.steps=600").fit(sample)
+        return (fit.mean_at(target.grid, target.rows) - target.truth).square().mean()
+
+    assert error("nmmr_v") < share * error("naive_net")

@@ -191,3 +191,25 @@ def test_each_spare_proxy_is_left_out_in_turn_and_no_row_is_pickled(base, tmp_pa
     assert result.sensitivity().left_out.estimate.tolist() == pytest.approx(expected)
     result.save(tmp_path)
     assert "Without z2, the effect is" in repr(nmmr.load(tmp_path).sensitivity())
+
+
+def test_an_arm_called_treated_is_the_treated_one():
+    case = posed("among")
+    frame = case.frame.assign(a=np.where(case.frame.a, "treated", "untreated"))
+    assert line(frame, **case.options).findings.among == "treated"
+    with pytest.raises(nmmr.DataError, match="would be 'control'"):
+        line(frame.assign(a=np.where(case.frame.a, "active", "control")), **case.options)
+
+
+def test_censoring_is_within_the_arms_of_every_treatment():
+    case = posed("censored")
+    frame = case.frame.assign(b=case.frame.index % 2)
+    first, second = (line(frame, **case.options | {"treatment": list(order)}).slope("a") for order in ("ab", "ba"))
+    assert first.estimate == pytest.approx(second.estimate)
+
+
+def test_a_group_without_a_ratio_says_so_and_the_table_shows_the_modifier(base):
+    frame = base.assign(sex=base.index % 2, y=base.y + 40 - 50 * (base.index % 2))
+    result = line(frame, **PROXIES, by="sex", scale="ratio", modifier="x")
+    assert any(text.startswith("Where sex is 1: A ratio needs") for text in result.warnings)
+    assert all(words in nmmr.table(result) for words in ("difference, where sex = 1", "where x = 0", "modifier, p"))

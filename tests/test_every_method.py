@@ -54,9 +54,11 @@ def in_other_units(sample):
 @pytest.mark.parametrize("method", METHODS)
 def test_it_fits_repeats_and_ignores_units(method, dataset):
     sample, rows, grid = problem(dataset)
-    needs = "images" if sample.has_images else "proxies" if sample.proximal else "instruments"
-    if needs not in quick(method).serves:
-        with pytest.raises(Unsupported, match=needs):
+    needs = {"proxies" if sample.proximal else "instruments", *["images"] * sample.has_images}
+    published = sample.has_images and method.endswith("_paper")
+    lacks = needs - (quick(method).serves - ({"instruments"} if published else set()))
+    if lacks:
+        with pytest.raises(Unsupported, match="|".join(lacks)):
             curve(method, sample, rows, grid)
         return
     estimate = curve(method, sample, rows, grid)

@@ -103,3 +103,14 @@ def test_built_in_names_work_inside_a_users_own_app(tmp_path, write):
     with hydra.initialize_config_dir(str(tmp_path / "theirs"), version_base="1.3"):
         assert named("method", "nmmr_v", "width=8").width == 8
         assert hydra.compose("app").answer == 42
+
+
+def test_a_folders_name_is_as_typed_and_cannot_hold_a_swept_value(cli, tmp_path):
+    assert cli(*QUIET, "out=2024_01")[0] == cli(*QUIET, "out=n${n}")[0] == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["2024_01", "n100"]
+    assert "one folder" in cli("-m", *QUIET, "seed=0,1", "out=o/${seed}")[2]
+
+
+def test_an_ablation_passes_a_baseline_by(cli, tmp_path):
+    assert "None of these methods" in cli(*QUIET, "ablation=no_nugget")[2]
+    assert "nmmr_v kernel.nugget=1" in cli("-m", *QUIET, "method=nmmr_v,ls", "ablation=no_nugget")[1]

@@ -168,7 +168,9 @@ def test_yes_counts_as_one_whatever_its_code(tmp_path):
     assert said(result, "1 for 'Yes'")
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%m/%d/%Y", "%d/%m/%Y", "%d%b%Y", "%Y-%m-%d %H:%M:%S", None])
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%m/%d/%Y", "%d/%m/%Y", "%d%b%Y", "%Y-%m-%d %H:%M:%S", "%m/%d/%Y %I:%M %p", None]
+)
 def test_dates_are_days(form):
     days = FRAME.assign(day=(DAYS - DAYS[0]).days)
     assert slope(FRAME.assign(day=DAYS.strftime(form) if form else DAYS), covariates="day") == pytest.approx(
@@ -180,6 +182,7 @@ def test_dates_are_days(form):
     ("days", "cause"),
     [
         (["01/02/2020", "03/04/2020"] * 120, "day or the month"),
+        (["03/20/55", "04/21/85"] * 120, "this century or the last"),
         ([*DAYS.astype(str)[1:], "soon"], "'soon' is not a date"),
     ],
 )
@@ -274,3 +277,20 @@ CASES = {
 def test_files_that_other_programs_wrote(outside, name):
     expected, covariates = CASES[name]
     assert slope(outside(f"../cases/{name}"), covariates=covariates) == pytest.approx(expected, abs=5e-5)
+
+
+def test_an_event_follows_its_labels(tmp_path):
+    frame = FRAME.assign(y=FRAME.y.abs(), end=np.arange(240.0) % 3 > 0).astype(float)
+    options = {"event": "end", "horizon": 3}
+    path = labelled(tmp_path, frame.assign(end=1 - frame.end), "sav", end={0: "Died", 1: "Censored"})
+    assert slope(path, **options) == pytest.approx(slope(frame, **options))
+
+
+def test_a_panels_index_may_have_roles():
+    frame = FRAME.assign(unit=np.arange(240) // 4, year=np.arange(240) % 4)
+    assert slope(frame.set_index(["unit", "year"]), absorb="unit") == slope(frame, absorb="unit")
+
+
+def test_total_may_be_a_label(tmp_path):
+    FRAME.assign(surgery=["Partial", "Total", "Total"] * 80).set_index("surgery").to_csv(tmp_path / "t.csv")
+    assert fit(tmp_path / "t.csv").rows_used == 240

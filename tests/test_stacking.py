@@ -45,7 +45,7 @@ def all_together(job, count):
         ("naive_net", "sigmoid", 250, []),
         ("nmmr_u_paper", "demand", 200, ["training.epochs=60"]),
         ("nmmr_v_paper", "demand", 205, ["training.epochs=20", "training.batch_size=60"]),
-        ("nmmr_v", "dsprite", 150, ["images.training.steps=30"]),
+        ("nmmr_v", "dsprite", 160, ["images.training.steps=30", "images.moment_training.steps=30"]),
     ],
 )
 def test_a_stacked_fit_is_the_lone_one(stacks, method, dataset, n, settings):

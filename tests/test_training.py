@@ -92,3 +92,7 @@ def test_training_leaves_sigterm_to_the_launcher():
     finally:
         signal.signal(signal.SIGTERM, before)
     assert len(history) == len(seen) == 5
+
+
+def test_a_trainer_that_allows_no_step_fails_rather_than_hangs(cli):
+    assert "allow no step" in cli(*RUN, "+trainer.max_epochs=0")[2]

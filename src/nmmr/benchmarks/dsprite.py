@@ -18,6 +18,17 @@ PROXY_DRAWS = 1024
 MOST_IMAGES = 50_000
 
 
+def noisy(images: Any, rng: Generator) -> Any:
+    return images + np.float32(0.1) * rng.standard_normal(images.shape, np.float32)
+
+
+def treated_hearts(y: Any, rng: Generator) -> tuple[Any, Any]:
+    """Random hearts at these heights, and their scale, angle and horizontal position."""
+    scale, orientation, x = (rng.integers(count, size=len(y)) for count in (6, 40, 32))
+    latents = np.column_stack([0.5 + 0.1 * scale, 2 * np.pi * orientation / 39, x / 31])
+    return noisy(render_hearts(scale, orientation, x, y), rng), latents
+
+
 @settings
 class DSprite(Benchmark):
     path: FilePath | None
@@ -43,12 +54,9 @@ class DSprite(Benchmark):
         return self.given(rng.integers(32, size=n), rng)
 
     def given(self, y: Any, rng: Generator) -> Sample:
-        n = len(y)
-        scale, orientation, x = (rng.integers(count, size=n) for count in (6, 40, 32))
-        noisy = lambda images: images + np.float32(0.1) * rng.standard_normal(images.shape, np.float32)
-        a, w = noisy(render_hearts(scale, orientation, x, y)), noisy(render_hearts(3, 0, 16, y))
-        z = np.column_stack([0.5 + 0.1 * scale, 2 * np.pi * orientation / 39, x / 31])
-        return Sample.of(self.structural(a) * (y - 15.5) ** 2 / 85.25 + rng.normal(0, 0.5, n), a, z, w)
+        a, z = treated_hearts(y, rng)
+        w = noisy(render_hearts(3, 0, 16, y), rng)
+        return Sample.of(self.structural(a) * (y - 15.5) ** 2 / 85.25 + rng.normal(0, 0.5, len(y)), a, z, w)
 
     def fresh(self, n: int) -> Sample:
         """Every height equally often, which removes most of the Monte Carlo error from the curve."""
@@ -67,3 +75,33 @@ class RevisedDSprite(DSprite):
 
     def structural(self, images: Any) -> Any:
         return ((images.sum(1) @ (np.abs(32 - np.arange(SIDE)) / 32)) ** 2 - 3000) / 500
+
+
+@settings
+class HiddenDSprite(RevisedDSprite):
+    """No image reveals the confounder, which only nudges their positions (Bozkurt et al. 2026)."""
+
+    def draw(self, n: int, rng: Generator) -> Sample:
+        return self.given(rng.uniform(size=n), rng)
+
+    def given(self, u: Any, rng: Generator) -> Sample:
+        n, place = len(u), lambda value: np.round(31 * np.clip(value, 0, 1)).astype(int)
+        (scale, orientation, y), e = (rng.integers(count, size=n) for count in (6, 40, 32)), rng.standard_normal((4, n))
+        a = noisy(render_hearts(scale, orientation, place(u + 0.25 * e[0]), y), rng)
+        w = noisy(render_hearts(3, 0, 16, place(u + 0.3 * e[1])), rng)
+        z = np.column_stack([u + 0.4 * e[2], u + rng.uniform(-0.6, 0.6, n)])
+        return Sample.of(self.structural(a) * np.exp(3 * (u - 0.5)) / (2 / 3 * np.sinh(1.5)) + 0.5 * e[3], a, z, w)
+
+    def fresh(self, n: int) -> Sample:
+        """Evenly spaced confounders, and more rows than the other designs need, as the proxy has noise of its own."""
+        count = min(n, 4 * PROXY_DRAWS)
+        return self.given((np.arange(count) + 0.5) / count, np.random.default_rng(TEST_SEED))
+
+
+@settings
+class InstrumentalDSprite(DSprite):
+    """The heart's height adds to the outcome, and its other latents are instruments (Xu et al. 2021)."""
+
+    def given(self, y: Any, rng: Generator) -> Sample:
+        a, z = treated_hearts(y, rng)
+        return Sample.of(self.structural(a) + y - 16 + rng.normal(0, 0.5, len(y)), a, z)

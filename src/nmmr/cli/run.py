@@ -1,6 +1,7 @@
 """nmmr [-m] key=value ...: one run, or a sweep."""
 
 import os
+import re
 import sys
 import textwrap
 from argparse import Namespace
@@ -96,6 +97,8 @@ def for_hydra(given: Namespace) -> list[str]:
 
     lines = [line.lstrip("+") if line.lstrip("+").split("=")[0] in GROUPS else line for line in given.overrides]
     overrides = {override.key_or_group: override for override in parse(lines)}
+    # Hydra would read a folder such as 2024_01 as a number.
+    lines = [re.sub(r"^(out|hydra\.(?:run|sweep)\.dir)=([\w.+-]+)$", r"\1='\2'", line) for line in lines]
     for line, needs in LAUNCHER_EXTRAS.items():
         if line in lines:
             require_extra(*needs)

@@ -150,6 +150,7 @@ class Scaler(PlainModule):
             return cls(transforms, torch.zeros_like(spread), spread.abs())
         if sample.has_images:
             transforms["treatment"] = ImageSummary.fit(sample.treatment, 8, 64)
+        if sample.proxies.ndim > 2:
             transforms["proxies"] = ImageSummary.fit(sample.proxies, 16, 16)
         return cls(transforms, sample.outcome.mean(), spread)
 

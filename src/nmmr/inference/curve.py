@@ -88,7 +88,7 @@ class Curve:
             return self.values[self.arm(value)]
         value = value if math.isfinite(_number(value)) else self.aliased(value)
         if not math.isfinite(_number(value)):
-            raise DataError(f"The treatment is continuous, and {value!r} is not a number.")
+            raise DataError(f"{value!r} is not a number, and the curve is over numbers.")
         return _number(value)
 
     def covers(self, value: Any) -> bool:

@@ -93,11 +93,13 @@ class Findings:
             for finding in analysis.diagnostics
             if finding.warning
         ]
-        try:
-            for pair in self.contrasts:
-                self.overall.curve.effect(*pair, self.scale)
-        except DataError as error:
-            own.append(f"{error} The difference is shown instead.")
+        for group, analysis in self.analyses.items():
+            try:
+                for pair in self.contrasts:
+                    analysis.curve.effect(*pair, self.scale)
+            except DataError as error:
+                where = "" if group is None else f"Where {self.roles.by} is {group}: "
+                own.append(f"{where}{error} The difference is shown instead.")
         return (
             self.notes
             + own

@@ -2,25 +2,33 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from nmmr.errors import DataError
 from nmmr.inference.contrasts import blank_curve
-from nmmr.inference.curve import Value
+from nmmr.inference.curve import Value, find_label
 from nmmr.inference.overlap import levels
 from nmmr.inference.question import Asked
 from nmmr.inference.variance import effective_count
 from nmmr.limits import FEWEST_ROWS_IN_ARM
+from nmmr.reading.header import fold
 
 
 def among_value(asked: Asked, among: Any) -> Value:
-    """`among` is "treated", "control" or a value of the treatment."""
-    if among == "treated" and len(asked.contrasts) > 1:
-        raise DataError("With more than two arms, say which is the treated one: --treated (treated=).")
-    if among in ("treated", "control") and asked.by_slope:
-        raise DataError(f"A graded treatment has no {among} rows. Give among a value of it, or give --{among} too.")
-    chosen = dict(zip(("treated", "control"), asked.contrasts[0], strict=True)).get(among, among)
+    """`among` is "treated", "control" or a value of the treatment. An arm of that name comes first."""
+    if not np.isscalar(among):
+        raise DataError(f"among must be treated, control or one value of the treatment, not {among!r}.")
+    chosen = among
+    if among in ("treated", "control") and find_label(asked.support.values, among) is None:
+        if among == "treated" and len(asked.contrasts) > 1:
+            raise DataError("With more than two arms, say which is the treated one: --treated (treated=).")
+        if asked.by_slope:
+            raise DataError(f"A graded treatment has no {among} rows. Give among a value of it, or give --{among} too.")
+        chosen = asked.contrasts[0][among == "control"]
+        if fold(chosen) in ("treated", "control"):
+            raise DataError(f"The {among} arm would be {chosen!r}. Name the arms with --treated and --control.")
     return blank_curve(asked.treatment, asked.support, linear=False).value(chosen)
 
 

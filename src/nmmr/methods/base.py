@@ -90,9 +90,9 @@ class Method(ABC):
 
     def fit(self, sample: Sample, seed: int = 0) -> Bridge:
         """Fit h, which takes and gives the sample's own units."""
-        needed = "images" if sample.has_images else "proxies" if sample.proximal else "instruments"
-        if needed not in self.serves:
-            raise Unsupported(f"This method does not take {needed}; it takes {' or '.join(sorted(self.serves))}.")
+        for needed in ["images"] * sample.has_images + ["proxies" if sample.proximal else "instruments"]:
+            if needed not in self.serves:
+                raise Unsupported(f"This method does not take {needed}; it takes {' or '.join(sorted(self.serves))}.")
         with seeded(seed):
             scaler = self.scaler(sample)
             scaled = self.solve(scaler(sample))

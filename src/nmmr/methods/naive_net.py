@@ -7,7 +7,7 @@ from nmmr.data.scaling import Scaler
 from nmmr.errors import Unsupported
 from nmmr.kernels.screening import Screening
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.image_bridge import ImageSettings, fit_images
+from nmmr.methods.image_bridge import ImageSettings, regress_images
 from nmmr.methods.least_squares import with_z
 from nmmr.networks.architecture import Architecture
 from nmmr.networks.tabular import as_inputs
@@ -36,7 +36,7 @@ class NaiveNet(Method):
         if sample.has_images:
             if self.with_z:
                 raise Unsupported("The image networks have no input for Z.")
-            return fit_images(sample, self.images, None)
+            return regress_images(sample, self.images)
         return with_z(self.regress, sample) if self.with_z else self.regress(sample)
 
     def regress(self, sample: Sample) -> Bridge:

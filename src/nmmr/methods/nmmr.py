@@ -15,7 +15,7 @@ from nmmr.data.scaling import Scaler
 from nmmr.kernels.losses import Statistic
 from nmmr.kernels.screening import Screening
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.image_bridge import ImageSettings, fit_images
+from nmmr.methods.image_bridge import MomentImageSettings, fit_images
 from nmmr.methods.nmmr_kernel import LearntKernel
 from nmmr.networks.architecture import Architecture
 from nmmr.networks.tabular import as_inputs
@@ -33,7 +33,7 @@ class NMMR(Method):
     screening: Screening
     kernel: LearntKernel
     training: NewtonSchedule
-    images: ImageSettings
+    images: MomentImageSettings
 
     stacks = True
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
+from nmmr.errors import Unsupported
 from nmmr.kernels.gaussian import gram
 from nmmr.kernels.losses import ExactKernel, Statistic, moment_loss
 from nmmr.methods.base import Bridge, Method
@@ -55,6 +56,8 @@ class PublishedNMMR(Method):
     def solve(self, sample: Sample) -> Bridge:
         sample = sample.single()
         if sample.has_images:
+            if not sample.proximal:
+                raise Unsupported("The published network for images does not take instruments.")
             towers = published_network(sample.treatment.shape[-1]).to(sample.device)
             points = torch.cat([PIXEL_SCALE * sample.treatment.flatten(1), sample.instruments], 1)
             return Bridge(

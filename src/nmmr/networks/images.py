@@ -1,4 +1,4 @@
-"""Bridges for an image treatment and an image proxy."""
+"""Bridges for an image treatment and, unless there are instruments, an image proxy."""
 
 from typing import Literal
 
@@ -11,6 +11,7 @@ from nmmr.modules import PlainModule
 from nmmr.networks.mlp import mlp
 
 Encoder = Literal["index", "mlp", "conv"]
+PROXY_COMPONENTS = 16
 
 
 class Pixels(PlainModule):
@@ -28,6 +29,13 @@ class Pixels(PlainModule):
 
     def forward(self, images: Tensor) -> Tensor:
         return ((block_means(images, self.side) - self.mean) / self.spread)[:, None]
+
+
+class Ones(PlainModule):
+    """The second tower, where there is no proxy."""
+
+    def forward(self, proxies: Tensor) -> Tensor:
+        return proxies.new_ones(len(proxies), 1)
 
 
 class TwoTowers(PlainModule):
@@ -54,6 +62,8 @@ class TwoTowers(PlainModule):
     def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
         treatments = torch.cat([self.treatment(self.prepare[0](part).float()) for part in values.split(64)])
         proxies = torch.cat([self.proxy(self.prepare[1](part).float()) for part in rows.proxies.split(64)])
+        if self.head is None:
+            return (treatments * proxies.mean(0)).sum(1).double()
         return torch.stack([self.join(code.expand(len(proxies), -1), proxies).mean() for code in treatments]).double()
 
 
@@ -84,10 +94,17 @@ def product_network(sample: Sample, encoder: Encoder) -> TwoTowers:
             nn.Conv2d(1, 8, 4, 2, 1), nn.SiLU(), nn.Conv2d(8, 16, 4, 2, 1), nn.SiLU(),
             nn.Flatten(), mlp([256, 16, rank], nn.SiLU),
         )  # fmt: skip
-    summary = ImageSummary.fit(sample.proxies, 16, 16, spread=4)
-    proxy = mlp([16, 32, rank], nn.SiLU)
-    nn.init.ones_(proxy.get_parameter("2.bias"))
-    return TwoTowers([prepare, summary], tower, proxy, None)
+    if not sample.proximal:
+        return TwoTowers([prepare, nn.Identity()], tower, Ones(), None)
+    summary = ImageSummary.fit(sample.proxies, 16, PROXY_COMPONENTS, spread=4)
+    return TwoTowers([prepare, summary], tower, second_tower(PROXY_COMPONENTS, rank), None)
+
+
+def second_tower(inputs: int, rank: int) -> nn.Sequential:
+    """It starts near 1, so that the product starts as the first tower."""
+    tower = mlp([inputs, 32, rank], nn.SiLU)
+    nn.init.ones_(tower.get_parameter("2.bias"))
+    return tower
 
 
 def published_network(side: int) -> TwoTowers:

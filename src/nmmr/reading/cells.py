@@ -97,6 +97,9 @@ class _Text:
         if len(found) > 1:
             differs = (found[0] != found[1]).reindex(self.cells.index, fill_value=False).to_numpy()
             raise self.complain(differs, "may have the day or the month first. Write dates as 2020-03-01.")
+        future = (found[0].dt.year > pd.Timestamp.now().year + 1).reindex(self.cells.index, fill_value=False)
+        if (unsure := future.to_numpy() & ~self.match(r".*\d{4}.*")).any():
+            raise self.complain(unsure, "may be in this century or the last. Write years with four digits.")
         return Column(as_days(found[0].reindex(self.cells.index))[self.codes])
 
     def refuse_units(self) -> None:

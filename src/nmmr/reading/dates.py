@@ -9,7 +9,10 @@ DATE_LIKE += r"(?:[ T]\d{1,2}:\d\d.*)?"
 NUMBERED = [f"{order}%{year}".replace("/", mark) for order in ("%d/%m/", "%m/%d/") for mark in "/-" for year in "Yy"]
 SPELT = ["%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
 DAYS = ["%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", *NUMBERED, *SPELT]
-FORMATS = ["ISO8601", *(day + time for time in ("", " %H:%M", " %H:%M:%S") for day in DAYS)]
+FORMATS = [
+    "ISO8601",
+    *(day + time for time in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p") for day in DAYS),
+]
 
 
 def as_days(moments: pd.Series) -> Any:

@@ -22,7 +22,8 @@ def read_cells(source: Source, names: Sequence[str], sheet: str | None = None) -
     if sheet is not None and (isinstance(source, pd.DataFrame) or Path(source).suffix.lower() not in WORKBOOKS):
         raise DataError("Only a workbook has sheets.")
     if isinstance(source, pd.DataFrame):
-        return Cells(select(source, names))
+        levels = [level for level in source.index.names if level is not None and level not in source.columns]
+        return Cells(select(source.reset_index(levels).set_axis(source.index) if levels else source, names))
     try:
         return _read_file(Path(source), names, sheet)
     except DataError:

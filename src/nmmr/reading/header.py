@@ -72,6 +72,12 @@ def best_header(rows: Iterable[Sequence[Any]], names: Sequence[str]) -> tuple[tu
     return best
 
 
+def _is_a_level(cells: pd.Series) -> bool:
+    """Whether the last cell is one of a column's usual labels. Subtotals recur too, but never twice in a row."""
+    same = (cells == cells.iloc[-1]).to_numpy(bool)
+    return bool((same[1:] & same[:-1])[:-1].any())
+
+
 def observations(body: pd.DataFrame, header: Sequence[object], names: Sequence[str]) -> pd.DataFrame:
     """The named columns of the rows below a header, without empty rows and repeats of the header."""
     lead = next(iter(locate(names, header).values()))
@@ -79,6 +85,10 @@ def observations(body: pd.DataFrame, header: Sequence[object], names: Sequence[s
     if len(suspects := body[blank(body.iloc[:, lead]) | (body.iloc[:, lead] == header[lead])]):
         repeats = (suspects.iloc[:, : len(header)].astype(object) == list(header[: body.shape[1]])).all(axis=1)
         body = body.drop(suspects.index[suspects.apply(blank).all(axis=1) | repeats])
-    if len(body) and next(filter(None, map(fold, body.iloc[-1]))).rstrip(":") in SUMMARIES:
-        raise DataError(f"Row {body.index[-1]} looks like a total, not an observation. Delete it.")
+    for position, label in [
+        (at, label) for at, label in enumerate(map(fold, body.tail(1).to_numpy().ravel())) if label
+    ][:1]:
+        cells = body.iloc[:, position]
+        if label.rstrip(":") in SUMMARIES and not _is_a_level(cells):
+            raise DataError(f"Row {body.index[-1]} looks like a total, not an observation. Delete it.")
     return select(body, names, header)

@@ -6,6 +6,7 @@ from nmmr.errors import DataError
 from nmmr.inference.findings import Findings
 from nmmr.reports.digits import error_of, interval, p_text, to_match, value_text
 from nmmr.reports.entries import entries, outcome_name
+from nmmr.reports.fit_text import modifier_table
 from nmmr.reports.markup import FORMATS
 
 Key = tuple[str, str]
@@ -18,9 +19,14 @@ def _effects(findings: Findings) -> dict[Key, str]:
         for group, analysis in each.analyses.items():
             own = [entry for entry in entries(each, analysis) if entry.curve is analysis.curve]
             ratios = [entry for entry in own if entry.scale != "difference"]
-            for entry in ratios or [entry for entry in own if (entry.effect.treated is None) == each.by_slope]:
+            slope = each.by_slope and each.scale == "difference"
+            for entry in ratios or [entry for entry in own if (entry.effect.treated is None) == slope]:
+                scale = ", difference" * (entry.scale != each.scale)
                 effect, where = entry.effect, "" if group is None else f", where {each.roles.by} = {group}"
-                name, show = f"{each.roles.treatment}: {entry.name}{where}", to_match(error_of(effect, entry.scale), 2)
+                name, show = (
+                    f"{each.roles.treatment}: {entry.name}{scale}{where}",
+                    to_match(error_of(effect, entry.scale), 2),
+                )
                 cells["", name] = show(effect.estimate)
                 if effect.se is not None:
                     cells[name, "Standard error" + " of the log" * bool(ratios)] = (
@@ -28,6 +34,9 @@ def _effects(findings: Findings) -> dict[Key, str]:
                     )
                     cells[name, "95% interval"] = interval(effect.lower, effect.upper, show)
                     cells[name, "p"] = p_text(entry.curve.p_value(effect, entry.scale))
+    for _, (effect, where, estimate, ends) in modifier_table(findings).iterrows():
+        name = f"{effect}, where {where}"
+        cells |= {("", name): estimate, (name, "95% interval"): ends}
     return cells
 
 
@@ -42,6 +51,8 @@ def _facts(findings: Findings) -> dict[Key, str]:
         "Outcome": outcome_name(findings),
         "Method": findings.method,
         "Among": "" if findings.among is None else f"{roles.treatment} = {value_text(findings.among)}",
+        "No variation with the modifier, p": p_text(checks["modifier"].p_value) if "modifier" in checks else "",
+        "No difference between groups, p": p_text(checks["groups"].p_value) if "groups" in checks else "",
         "Weights": roles.weights or "",
         "Fixed effects": ", ".join(roles.absorb),
         "Covariates": str(len(roles.covariates)),

@@ -70,12 +70,15 @@ def plan_grid(composer: Composer, master: DictConfig, listed: Sequence[str], giv
     runs: dict[str, Run] = {}
     used: set[str] = set()
     with translated():
-        configs = [composer.compose([*shared, *lines], master.hydra.job.config_name) for lines in files]
+        configs = _composed(
+            cache(lambda lines: composer.compose([*shared, *lines], master.hydra.job.config_name)), files
+        )
+        # A setting reaches the methods and datasets that have it, so that one can be tuned beside a baseline.
+        reached = [[key for key in direct if _set(config, key, values[key][0])] for config in configs]
+        _check_one_folder(master, configs[0], [key for key, lines in axes.items() if len(lines) > 1])
         settings = _options(configs[0], master.hydra)
         code = cache(lambda names: code_digest(names, settings.folders))
-        for config in configs:
-            # A setting reaches the methods and datasets that have it, so that one can be tuned beside a baseline.
-            keys = [key for key in direct if _set(config, key, values[key][0])]
+        for config, keys in zip(configs, reached, strict=True):
             used.update(keys)
             for point in product(*(values[key] for key in keys)):
                 for key, value in zip(keys, point, strict=True):
@@ -86,6 +89,27 @@ def plan_grid(composer: Composer, master: DictConfig, listed: Sequence[str], giv
         raise no_setting(unused[0], configs[0])
     _check_trainer_is_used(configs[0], list(runs.values()))
     return Plan(_in_order(list(runs.values()), settings.pack.runs), settings, composer, files[0])
+
+
+def _composed(compose: Callable[[tuple[str, ...]], DictConfig], files: list[tuple[str, ...]]) -> list[DictConfig]:
+    """An ablation reaches only the methods that have its settings."""
+    configs, fitting = [], set()
+    keys = lambda config: flatten(OmegaConf.to_container(config.method)).keys()  # type: ignore[arg-type]
+    for lines in files:
+        plain = tuple(line for line in lines if not line.startswith("ablation="))
+        fits = plain == lines or keys(compose(lines)) <= keys(compose(plain))
+        configs.append(compose(lines if fits else plain))
+        fitting |= set(lines) if fits else set()
+    if idle := [line for lines in files for line in lines if line not in fitting and line.startswith("ablation=")]:
+        raise DataError(f"None of these methods has the settings that {idle[0]} changes.")
+    return configs
+
+
+def _check_one_folder(master: DictConfig, config: DictConfig, swept: list[str]) -> None:
+    unresolved: Any = [OmegaConf.to_container(part) for part in (config, master.hydra.run, master.hydra.sweep)]
+    folders = " ".join(str(part.get(key)) for part, key in zip(unresolved, ("out", "dir", "dir"), strict=True))
+    if named := [key for key in swept if re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", folders)]:
+        raise DataError(f"A sweep has one folder, so its name cannot hold {named[0]}, which is swept.")
 
 
 def _set(config: DictConfig, key: str, value: Any) -> bool:

@@ -11,10 +11,8 @@ from scipy.special import chdtrc
 
 from nmmr.errors import DataError
 from nmmr.reading.column import Column
-from nmmr.tables.labelled import YES
+from nmmr.tables.labelled import EVENTS, NO_EVENTS
 
-EVENTS = YES | {"dead", "died", "death", "event", "failed", "failure"}
-NONE = {"no", "n", "false", "alive", "censored", "survived"}
 LEAST_FOLLOWED, WELL_FOLLOWED = 0.02, 0.2
 """Chances of remaining uncensored up to the horizon."""
 LEVEL = 0.01
@@ -26,8 +24,8 @@ def events(name: str, column: Column) -> Any:
     words = [label.casefold() for label in column.labels or ()]
     if 0 < len(words) <= 2 and sum(word in EVENTS or word == "1" for word in words) == 1:
         return np.isin(words, [*EVENTS, "1"])[column.values.astype(int)]
-    if len(words) == 2 and sum(word in NONE for word in words) == 1:
-        return ~np.isin(words, list(NONE))[column.values.astype(int)]
+    if len(words) == 2 and sum(word in NO_EVENTS for word in words) == 1:
+        return ~np.isin(words, list(NO_EVENTS))[column.values.astype(int)]
     raise DataError(f"Column {name!r} must hold 1 or yes where the event was seen, and 0 or no where it was censored.")
 
 

@@ -37,11 +37,14 @@ def code(source: Columns) -> Table:
     matrix = np.array(parts, dtype=float).T
     design = _design(source)
     if roles.event and roles.horizon:
-        strata = columns[roles.treatment].values if arms[roles.treatment] else np.zeros(n)
+        strata = np.column_stack([np.zeros(n), *(columns[name].values for name in arms if arms[name])])
+        strata = np.unique(strata, axis=0, return_inverse=True)[1]
         weights = design["weights"].numpy() if "weights" in design else np.ones(n)
         seen = events(roles.event, columns[roles.event])
         matrix[:, 0], warnings = survival_outcome(matrix[:, 0], seen, roles.horizon, strata, weights, matrix[:, 1:])
         notes += warnings
+        if "censor" in roles.event.casefold():
+            notes.append(f"{seen.sum():,} rows have an event by {roles.event!r}. It must mark events, not censoring.")
 
     show = lambda quote: [" = ".join(map(quote, [name, *level])) for name, level in zip(sources, levels, strict=True)]
     positions = [[i for i, owner in enumerate(owners) if owner == role] for role in range(5)]

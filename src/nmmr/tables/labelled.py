@@ -10,6 +10,8 @@ from nmmr.reading.column import Column, spelt
 from nmmr.tables.roles import Roles
 
 YES = {"yes", "y", "true", "ja", "oui", "si", "sí", "sim"}
+EVENTS = YES | {"dead", "died", "death", "event", "failed", "failure"}
+NO_EVENTS = {"no", "n", "false", "alive", "censored", "survived"}
 
 
 def interpret(name: str, column: Column, roles: Roles, moves: int, notes: list[str]) -> Column:
@@ -29,8 +31,8 @@ def interpret(name: str, column: Column, roles: Roles, moves: int, notes: list[s
         return column
     levels = column.as_levels()
     assert levels.labels is not None
-    if name == roles.event and set(used) <= {0, 1}:
-        return column
+    if name == roles.event:
+        return levels if {label.casefold() for label in levels.labels} & (EVENTS | NO_EVENTS) else column
     if len(used) == 2 and used != [0, 1] and levels.labels[0].casefold() in YES:
         return Column(1 - levels.values, levels.labels[::-1], levels.names)
     if len(used) > 2:

@@ -20,8 +20,14 @@ Loss = Callable[..., Tensor]
 
 LANES = 64
 """A replicate's weights fill whole vector registers, as Adam rounds a remainder differently."""
+LARGEST_KERNEL = 2048
+"""A loss may build a matrix of its batch's pairs, up to about this many rows."""
 ROW_STEP = 8
 """Rounding also depends on alignment. A random batch is cut to a multiple of this; any other batch trains alone."""
+
+
+def squared_error(network: Callable[..., Tensor], outcome: Tensor, *inputs: Tensor) -> Tensor:
+    return (outcome - network(*inputs)).square().mean()
 
 
 @dataclass(eq=False)
@@ -55,7 +61,12 @@ class Descent(Stackable):
     def size(self) -> int:
         rows = min(len(self.data[0]), self.schedule.batch_size)
         widths = sum(len(weights) for weights in self.network.parameters() if weights.ndim)
-        return 4 * rows * (rows + widths) + sum(4 * weights.nbytes for weights in self.network.parameters())
+        kernel = rows if rows <= LARGEST_KERNEL else 0
+        return (
+            4 * rows * (kernel + widths)
+            + sum(part[:rows].nbytes for part in self.data)
+            + sum(4 * weights.nbytes for weights in self.network.parameters())
+        )
 
     def stack(self, fits: Sequence["Descent"], device: torch.device) -> "DescentStack":
         return DescentStack(fits, device)

@@ -18,7 +18,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from nmmr.configs import build
-from nmmr.errors import DataError, one_line
+from nmmr.errors import DataError, FitError, one_line
 
 History = list[tuple[int, float]]
 """Training steps and their losses."""
@@ -114,6 +114,8 @@ def run_trainer(module: Trainable, device: torch.device) -> None:
         # Lightning answers Ctrl-C by ignoring further ones and exiting; callers need the interrupt.
         _restore(signal.SIGINT, on_interrupt)
         raise KeyboardInterrupt from stop
+    if not trainer.global_step:
+        raise FitError("The trainer's settings allow no step.")
 
 
 @contextmanager
