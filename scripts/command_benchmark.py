@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,6 +25,20 @@ import sys, pandas as pd
 from linearmodels.iv import IV2SLS
 frame = getattr(pd, "read_" + sys.argv[2])(sys.argv[1]).assign(one=1.0)
 print(IV2SLS(frame.y, frame[["one", *{COVARIATES}]], frame.a, frame.z).fit().summary)
+"""
+
+
+PANEL = """
+import sys, numpy as np, pandas as pd
+rng = np.random.default_rng(0)
+unit, year, (u, e, f, z, x) = rng.permutation(10**6) % 10**5, rng.integers(20, size=10**6), rng.standard_normal((5, 10**6))
+level = rng.standard_normal(10**5)[unit] + year / 10
+a = z + u + e + level
+pd.DataFrame(dict(unit=unit, year=year, a=a, z=z + level, x=x, y=a + 2 * u + x + level + f)).to_csv(sys.argv[1], index=False)
+"""
+PANEL_PEER = """
+import sys, pandas as pd, pyfixest
+pyfixest.feols("y ~ x | unit + year | a ~ z", pd.read_csv(sys.argv[1]), vcov={"CRV1": "unit"}).summary()
 """
 
 
@@ -46,19 +61,31 @@ def compare(folder: Path, suffix: str, rows: int, methods: list[str]) -> None:
     for method in methods:
         commands[method] = ["-m", "nmmr", "fit", file, *ROLES, "--method", method]
         commands |= {f"{method} --out": [*commands[method], "--out", folder / "out"]} if suffix == "csv" else {}
-    slow = lambda name: name.startswith("nmmr") and rows > 100_000
+    race(f"{suffix}, {rows:,} rows", commands, lambda name: name.startswith("nmmr") and rows > 100_000)
+
+
+def panel(folder: Path) -> None:
+    """A million rows with 100,000 absorbed units and 20 years, beside pyfixest."""
+    measure("-c", PANEL, file := folder / "panel.csv")
+    options = "--covariates x --absorb unit year --cluster unit --method two_sls"
+    ours = ["-m", "nmmr", "fit", file, *ROLES[:6], *options.split()]
+    race("a panel of a million rows", {"script": ["-c", PANEL_PEER, file], "two_sls": [*ours]}, lambda name: False)
+
+
+def race(title: str, commands: dict[str, list[object]], slow: Callable[[str], bool]) -> None:
+    """The median of three rounds; a `slow` command runs in the first alone."""
     rounds = [{name: measure(*c) for name, c in commands.items() if not (i and slow(name))} for i in range(3)]
     found = {
         name: [*map(statistics.median, zip(*(r[name] for r in rounds if name in r), strict=True))] for name in commands
     }
     for name, (seconds, memory) in found.items():
         ratios = f"{seconds / found['script'][0]:.2f} and {memory / found['script'][1]:.2f} of the script's"
-        print(f"{suffix}, {rows:,} rows, {name}: {seconds:.2f} s, {memory:.2f} GB; {ratios}", flush=True)
+        print(f"{title}, {name}: {seconds:.2f} s, {memory:.2f} GB; {ratios}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--formats", nargs="+", default=list(FORMATS), choices=FORMATS)
+    parser.add_argument("--formats", nargs="+", default=[*FORMATS, "panel"], choices=[*FORMATS, "panel"])
     parser.add_argument(
         "--rows", nargs="+", type=int, default=[1500, 1_000_000], help="a workbook has a tenth of a million at most"
     )
@@ -67,7 +94,10 @@ if __name__ == "__main__":
     )
     given = parser.parse_args()
     for suffix in given.formats:
-        for rows in given.rows:
+        if suffix == "panel":
+            with TemporaryDirectory() as scratch:
+                panel(Path(scratch))
+        for rows in given.rows * (suffix in FORMATS):
             with TemporaryDirectory() as scratch:
                 count = min(rows, 100_000) if suffix == "xlsx" else rows
                 compare(Path(scratch), suffix, count, given.methods[: None if suffix == "csv" else 1])

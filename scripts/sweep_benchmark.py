@@ -73,6 +73,21 @@ def kills(folder: Path) -> None:
     print(f"{len(results(killed))} results, {len(list(killed.glob('wandb/offline-run-*')))} W&B runs with the summary")
 
 
+def report(folder: Path) -> None:
+    """A report on 20,000 runs: one real seed of the demand study's cells, copied under other seeds."""
+    seconds(folder, "experiment=demand", "n=100,200,300,400", "seed=0", "wandb.mode=disabled")
+    records, chance = [json.loads(content) for content in results(folder).values()], random.Random(0)
+    for index in range(20_000 - len(records)):
+        record, seed = records[index % len(records)], 1 + index // len(records)
+        metrics = {key: value * chance.lognormvariate(0, 0.3) for key, value in record["metrics"].items()}
+        (path := folder / "runs" / str(index)).mkdir()
+        copy = record | {"seed": seed, "config": record["config"] | {"seed": seed}, "metrics": metrics}
+        (path / "result.json").write_text(json.dumps(copy))
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "nmmr", "report", folder], check=True, stdout=subprocess.DEVNULL)
+    print(f"{time.perf_counter() - began:.0f} s")
+
+
 def workers(folder: Path) -> None:
     """Two joblib workers against one process, on 160 default fits, start-up included."""
     sweep = "method=nmmr_v", "seed=range(160)", "wandb.mode=disabled"
@@ -84,7 +99,7 @@ def workers(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (long, kills, workers)}
+    parts = {part.__name__: part for part in (long, kills, report, workers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}")
     for name in parser.parse_args().parts or parts:

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 import torch
-from conftest import ROOT, records
+from conftest import OPTIONS, ROOT, base_table, records
 
+import nmmr
 from nmmr import devices
 from nmmr.configs import options
 from nmmr.errors import DataError
@@ -19,7 +20,7 @@ SHORT = [
 
 
 def on_accelerator(folder, *commands):
-    commands = [["-m", "wandb.mode=disabled", *command] for command in commands]
+    commands = [command if command[0] == "fit" else ["-m", "wandb.mode=disabled", *command] for command in commands]
     program = [sys.executable, ROOT / "tests/pretend_accelerator.py", json.dumps(commands)]
     done = subprocess.run(program, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -70,3 +71,15 @@ def test_a_job_sees_only_its_own_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
     monkeypatch.setattr(devices, "choose_device", lambda _: devices.os.environ["CUDA_VISIBLE_DEVICES"])
     assert devices.claim_device("auto", 5) == "7"
+
+
+def test_a_table_with_every_design_matches_the_cpu(cli, tmp_path):
+    frame = base_table(400).assign(weight=lambda t: 1 + t.index % 3, site=lambda t: t.index % 60, b=lambda t: t.u > t.x)
+    frame.to_csv(tmp_path / "t.csv")
+    fit = ["fit", "t.csv", *OPTIONS, "--weights", "weight", "--absorb", "site"]
+    commands = {"along": [*fit, "--treatment", "b", "--modifier", "x"], "among": [*fit, "--among", "0.5"]}
+    on_accelerator(tmp_path, *([*command, "--out", name] for name, command in commands.items()))
+    for name, command in commands.items():
+        expected = json.loads(cli(*command, "--json")[1])["slopes"][0]
+        found = nmmr.load(tmp_path / name).slope()
+        assert (found.estimate, found.se) == pytest.approx((expected["estimate"], expected["se"]), rel=1e-2)
