@@ -31,10 +31,12 @@ print(IV2SLS(frame.y, frame[["one", *{COVARIATES}]], frame.a, frame.z).fit().sum
 PANEL = """
 import sys, numpy as np, pandas as pd
 rng = np.random.default_rng(0)
-unit, year, (u, e, f, z, x) = rng.permutation(10**6) % 10**5, rng.integers(20, size=10**6), rng.standard_normal((5, 10**6))
+unit, year = rng.permutation(10**6) % 10**5, rng.integers(20, size=10**6)
+u, e, f, z, x = rng.standard_normal((5, 10**6))
 level = rng.standard_normal(10**5)[unit] + year / 10
 a = z + u + e + level
-pd.DataFrame(dict(unit=unit, year=year, a=a, z=z + level, x=x, y=a + 2 * u + x + level + f)).to_csv(sys.argv[1], index=False)
+frame = pd.DataFrame(dict(unit=unit, year=year, a=a, z=z + level, x=x, y=a + 2 * u + x + level + f))
+frame.to_csv(sys.argv[1], index=False)
 """
 PANEL_PEER = """
 import sys, pandas as pd, pyfixest

@@ -11,10 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import torch
 
-import nmmr
 from nmmr.configs import named
 from nmmr.devices import choose_device
 from nmmr.kernels.losses import ExactKernel
@@ -78,16 +76,6 @@ def _fit(method: str, dataset: str, n: int) -> str:
     return f"{method} on {dataset}, n = {n:,}: {taken:.1f} s, c-MSE {(estimate - target.truth).square().mean():.3g}"
 
 
-def _analyse(design: str, n: int) -> str:
-    sample = named("dataset", design).sample(n, 0)
-    columns = sample.outcome[:, None], sample.treatment, sample.instruments, sample.proxies, sample.covariates
-    frame = pd.DataFrame(torch.cat(columns, 1).numpy(), columns=list("yazwx"))
-    roles: dict[str, Any] = {"outcome": "y", "treatment": "a", "covariates": ["x"]}
-    roles |= {"treatment_proxies": ["z"], "outcome_proxies": ["w"]}
-    nmmr.fit(frame[:100], **roles)  # imports
-    return f"nmmr.fit on {design}, n = {n:,}: {seconds(lambda: nmmr.fit(frame, **roles)):.1f} s"
-
-
 def _with_memory(work: Callable[[], str]) -> str:
     figures, status = work(), Path("/proc/self/status").read_text()  # Linux
     return f"{figures}, peak {int(status.split('VmHWM:')[1].split()[0]) / 1024**2:.2f} GB"
@@ -112,39 +100,13 @@ def baselines() -> None:
         isolated(partial(_fit, method, "newey_powell", 50_000))
 
 
-def tables() -> None:
-    """A whole analysis, with intervals and diagnostics."""
-    for design, n in (("kink", 2000), ("kink", 20_000), ("kink", 200_000), ("binary", 2000), ("binary", 20_000)):
-        isolated(partial(_analyse, design, n))
-
-
-def linear(path: str) -> None:
-    """two_sls against linearmodels, on the three specifications of Angrist and Krueger (1991)."""
-    from linearmodels.iv import IV2SLS
-
-    data = pd.read_csv(path)
-    years = pd.get_dummies(data.yob, prefix="y", drop_first=True, dtype=float)
-    quarters = pd.get_dummies(data.qob, prefix="q", drop_first=True, dtype=float)
-    both = pd.get_dummies((data.yob * 10 + data.qob).where(data.qob > 1), prefix="yq", dtype=float)
-    frame = pd.concat([data, years, quarters, both], axis=1).assign(one=1.0)
-    for instruments, covariates in ((["q_4"], []), (list(quarters), list(years)), (list(both), list(years))):
-        roles = {"treatment": "educ", "outcome": "lwage", "instruments": instruments, "covariates": covariates}
-        parts = frame.lwage, frame[["one", *covariates]], frame.educ, frame[instruments]
-        ours = seconds(partial(nmmr.fit, frame, **roles, method="two_sls"), 3)
-        theirs = seconds(lambda parts=parts: IV2SLS(*parts).fit().std_errors, 3)
-        print(f"{len(instruments)} instruments: nmmr.fit with diagnostics {ours:.2f} s, linearmodels {theirs:.2f} s")
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (recipe, stacking, rows, baselines, tables)}
+    parts = {part.__name__: part for part in (recipe, stacking, rows, baselines)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}")
     parser.add_argument("--accelerator", default="cpu", help="for the recipe and stacking parts")
-    parser.add_argument("--schooling", metavar="CSV", help="a table of lwage, educ, yob and qob: time two_sls on it")
     given = parser.parse_args()
-    if given.schooling:
-        linear(given.schooling)
-    for name in given.parts or ([] if given.schooling else parts):
+    for name in given.parts or parts:
         print(parts[name].__doc__)
         parts[name](*[choose_device(given.accelerator)] if name in ("recipe", "stacking") else [])
 

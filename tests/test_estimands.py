@@ -1,18 +1,24 @@
 """Ratios, the treated, modifiers, censored times, the whole-curve band and sensitivity, against plain formulas."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from conftest import INSTRUMENT, PROXIES, check
 from linearmodels.iv import IV2SLS
 from scipy.stats import CensoredData, ecdf, norm
 
 import nmmr
 from nmmr.benchmarks.questions import QUESTIONS
+from nmmr.data.sample import Sample
 from nmmr.inference.curve import Curve
+from nmmr.inference.estimands import Levels
+from nmmr.inference.fitted import Fitted
 from nmmr.inference.uncertainty import NORMAL_95, Uncertainty
+from nmmr.methods.base import Bridge
 from nmmr.tables.censoring import survival_outcome
 
 WIDEST = {"weights": 0.4, "absorb": 0.15, "absorb_contrast": 1.2, "several": 0.2, "ratio": 0.5, "odds": 0.9}
@@ -213,3 +219,23 @@ def test_a_group_without_a_ratio_says_so_and_the_table_shows_the_modifier(base):
     result = line(frame, **PROXIES, by="sex", scale="ratio", modifier="x")
     assert any(text.startswith("Where sex is 1: A ratio needs") for text in result.warnings)
     assert all(words in nmmr.table(result) for words in ("difference, where sex = 1", "where x = 0", "modifier, p"))
+
+
+def test_an_effect_along_a_modifier_includes_the_error_of_averaging_over_other_covariates(base):
+    frame = base.assign(a=base.a > 0, sex=base.index % 2, y=9 * (base.a > 0) * base.x + base.u / 100)
+    point = nmmr.fit(frame, **PROXIES, covariates="x", modifier="sex", method="kernel_bridge").effect_by(0).iloc[0]
+    assert point.upper - point.estimate == pytest.approx(NORMAL_95 * 9 / 1000**0.5, 0.1)
+
+
+def test_the_folds_of_a_weighted_mean_add_up_to_the_whole():
+    values = torch.arange(100.0).double()
+    sample = replace(Sample.of(values, values, values, covariates=values), weights=values / values.mean())
+    h, wanted = Bridge(lambda rows: rows.covariates[:, 0]), [Levels(values[:1, None])]
+    fitted = Fitted.across(values.long() // 20, lambda parts: [h] * len(parts), sample, sample, wanted)
+    assert float(fitted.values) == pytest.approx(np.average(values, weights=values))
+
+
+def test_the_rows_near_a_dose_are_weighted_so_that_a_line_has_no_bias(base):
+    frame = base.assign(x=base.a + base.x / 100, y=50 * (base.a + base.x / 100) + base.u / 1000)
+    level = line(frame, **PROXIES, covariates="x", among=2).curve(2).estimate[0]
+    assert level == pytest.approx(100, abs=0.2)

@@ -63,8 +63,9 @@ def test_another_file_is_not_taken_for_a_fit(tmp_path, content, cause):
         nmmr.load(tmp_path / "f.json")
 
 
-def test_a_fit_saved_in_format_2_opens():
-    folder = ROOT / "tests/fixtures/format2"
+@pytest.mark.parametrize("name", ["format2", "format3"])
+def test_a_fit_saved_in_a_later_format_opens(name):
+    folder = ROOT / "tests/fixtures" / name
     found, expected = nmmr.load(folder).to_dict(), json.loads((folder / "fit-answers.json").read_text())
-    for key in ("effects", "comparisons", "curve", "checks"):
+    for key in expected.keys() - {"rows_used", "warnings"}:
         assert found[key] == [pytest.approx(entry) for entry in expected[key]]
