@@ -236,6 +236,6 @@ def test_the_folds_of_a_weighted_mean_add_up_to_the_whole():
 
 
 def test_the_rows_near_a_dose_are_weighted_so_that_a_line_has_no_bias(base):
-    frame = base.assign(x=base.a + base.x / 100, y=50 * (base.a + base.x / 100) + base.u / 1000)
+    frame = base.assign(x=base.a + base.x / 100, y=50 * (base.a + base.x / 100) + base.u / 10)
     level = line(frame, **PROXIES, covariates="x", among=2).curve(2).estimate[0]
     assert level == pytest.approx(100, abs=0.2)
