@@ -29,7 +29,7 @@ def panel(seed=0, n=2400):
 
 @pytest.mark.parametrize(
     ("weights", "absorb", "both", "cluster"),
-    product([None, "weight"], [(), ("unit", "year")], [False, True], [None, "unit"]),
+    list(product([None, "weight"], [(), ("unit", "year")], [False, True], [None, "unit"])),
 )
 def test_two_sls_equals_linearmodels(weights, absorb, both, cluster):
     frame, treatments = panel(), ["a", "b"][: 1 + both]
@@ -62,9 +62,10 @@ def test_two_sls_equals_pyfixests_default():
 def test_card_with_its_weights():
     controls = ["exper", "expersq", "black", "smsa", "south", "smsa66", *(f"reg66{i}" for i in range(2, 10))]
     roles = {"treatment": "educ", "outcome": "lwage", "instruments": "nearc4", "covariates": controls}
-    assert nmmr.fit(card.load(), **roles, weights="weight", method="two_sls").slope().estimate == pytest.approx(
-        0.158, abs=5e-4
-    )
+    data = card.load().assign(one=1.0)
+    theirs = IV2SLS(data.lwage, data[["one", *controls]], data.educ, data.nearc4, weights=data.weight).fit()
+    found = nmmr.fit(data, **roles, weights="weight", method="two_sls").slope()
+    assert (found.estimate, found.se) == pytest.approx((theirs.params.educ, theirs.std_errors.educ))
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_identity_follows_the_settings_that_affect_the_result():
     assert len(same | ids("n=500") | ids("n=500", "dataset.z_noise=2", "method.training.steps=9")) == 3
 
 
-@pytest.mark.parametrize(("name", "cells"), [("demand", 4), ("noise", 72), ("dsprite", 6), ("instruments", 20)])
+@pytest.mark.parametrize(("name", "cells"), [("demand", 4), ("noise", 72), ("dsprite", 12), ("instruments", 20)])
 def test_an_experiment_has_20_replicates_and_can_be_overridden(name, cells):
     assert len(ids(f"experiment={name}", "method=nmmr_v")) == 20 * cells
     assert not any("_paper" in key for key in ids(f"experiment={name}", "seed=0", "n=100"))
