@@ -145,6 +145,7 @@ class Equations:
         active = x[:, : traits.active_covariates]
         x_effect, x_index = self.unit("k", self.covariate_effect(active)), self.unit("x", active @ self.x_to_a)
 
+        w: Any
         z, w = rng.standard_normal((2, n, len(self.z_to_a)))
         if self.proximal:
             blur = PROXY_NOISE[traits.sharpness]
