@@ -21,8 +21,8 @@ class Absorber:
         n, factors = codes.shape
         self.weights = np.ones(n) if weights is None else weights.cpu().numpy()
         places = self.levels.cpu().numpy().ravel(), np.arange(0, n * factors + 1, factors)
-        self.indicators = sparse.csr_array((np.ones(n * factors), *places))
-        self.normal = (self.indicators.T @ (self.indicators * self.weights[:, None])).tocsr()
+        indicators = sparse.csr_array((np.ones(n * factors), *places))
+        self.normal = (indicators.T @ (indicators * self.weights[:, None])).tocsr()
 
     def effects(self, blocks: Iterable[Tensor]) -> Tensor:
         """Each level's effect on each column, centred over the rows. The `blocks` hold consecutive rows."""

@@ -196,7 +196,7 @@ class Sample:
         held_out = self.folds(folds) == 0
         return self[~held_out], self[held_out]
 
-    def mean(self, features: Callable[["Sample"], Tensor], size: int = CHUNK) -> Tensor:
+    def mean(self, features: Callable[["Sample"], Tensor]) -> Tensor:
         """The mean of some features of the rows, in memory that does not grow with n."""
 
         def total(rows: Sample) -> Tensor:
@@ -204,7 +204,7 @@ class Sample:
             return values.sum(0) if rows.weights is None else values.movedim(0, -1) @ rows.weights.to(values)
 
         mass = len(self) if self.weights is None else float(self.weights.sum())
-        return torch.stack([total(rows) for rows in self.chunks(size)]).sum(0) / mass
+        return torch.stack([total(rows) for rows in self.chunks()]).sum(0) / mass
 
     def cluster_sums(self, blocks: Iterable[Tensor]) -> Tensor:
         """Sum values within each cluster. The `blocks` hold the values of consecutive rows."""

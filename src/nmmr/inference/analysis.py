@@ -185,7 +185,7 @@ def _own_checks(question: Question, curve: Curve, compared: dict[str, Curve], fo
 
 
 def _tipping(question: Question, curve: Curve, found: Estimates, at: slice) -> list[Tipping]:
-    pair: Any = None if question.asked.by_slope else question.asked.contrasts[0]
+    pair: Any = question.asked.main
     weights = curve.weights(pair[0]) - curve.weights(pair[1]) if pair else curve.slope_weights()
     combination = torch.zeros_like(found.values)
     combination[at] = combination.new_tensor(weights * question.factors(linear=curve.linear))

@@ -187,9 +187,9 @@ class Curve:
     def slope(self) -> Effect:
         return self.combine(self.slope_weights(), None, None)
 
-    def main(self, pair: tuple[Value, Value] | None, scale: str = "difference") -> Effect:
+    def main(self, pair: tuple[Value, Value] | None) -> Effect:
         """A contrast, or with none the average slope."""
-        return self.effect(*pair, scale) if pair else self.slope()
+        return self.effect(*pair) if pair else self.slope()
 
     def p_value(self, effect: Effect, scale: str = "difference") -> float | None:
         """Of no effect. It is 0.05 where the interval ends there, however the interval was widened."""

@@ -80,7 +80,7 @@ def investigate(columns: Columns, request: Request, progress: Callable[[str], No
     found = []
     for index, (name, each) in enumerate(zip(roles.treatments, asked, strict=True)):
         own = {label: analyses[index] for label, analyses in groups.items()}
-        effects = [analysis.curve.main(None if each.by_slope else each.contrasts[0]) for analysis in own.values()]
+        effects = [analysis.curve.main(each.main) for analysis in own.values()]
         compared = describe_groups(str(roles.by), effects, independent=independent)
         analysis = replace(overall[index], diagnostics=[*overall[index].diagnostics, *filter(None, [compared])])
         focus = replace(

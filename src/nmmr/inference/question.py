@@ -27,6 +27,10 @@ class Asked:
     by_slope: bool = False
     """Whether the main effect is the average slope, rather than the first contrast."""
 
+    @property
+    def main(self) -> tuple[Value, Value] | None:
+        return None if self.by_slope else self.contrasts[0]
+
 
 class Question:
     def __init__(self, asked: Asked, scaler: Scaler, raw: Sample, sample: Sample) -> None:

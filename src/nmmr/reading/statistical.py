@@ -32,7 +32,7 @@ def read_statistical(path: Path, names: Sequence[str]) -> Cells:
     check_shape(about.number_rows or 0, len(names))
     stored = {name: about.column_names[at] for name, at in locate(names, about.column_names).items()}
     used = list(dict.fromkeys(stored.values()))
-    if suffix == ".dta":  # pandas is ten times as fast, but cannot say which labels are whose
+    if suffix == ".dta":  # pandas is faster, but cannot say which labels are whose
         frame = pd.read_stata(path, columns=used, convert_dates=False, convert_categoricals=False)
     else:
         frame, _ = READERS[suffix](path, usecols=used, disable_datetime_conversion=True)

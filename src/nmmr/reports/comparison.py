@@ -37,9 +37,9 @@ def paired(runs: pd.DataFrame) -> pd.DataFrame:
             if len(both := logs[[method, reference]].dropna()):
                 fitted = both[np.isfinite(both).all(axis=1)]
                 gaps = (fitted[method] - fitted[reference]).groupby("unit").mean()
-                ends = np.exp(gaps.mean() + np.array([0, -1, 1]) * stdtrit(max(1, len(gaps) - 1), 0.975) * gaps.sem())
+                ends = np.exp(gaps.mean() + np.array([-1, 1]) * stdtrit(max(1, len(gaps) - 1), 0.975) * gaps.sem())
                 wins = (both[method] < both[reference]).mean()
-                rows.append((group, n, method, reference, len(both), np.exp(gaps.mean()), *ends[1:], wins))
+                rows.append((group, n, method, reference, len(both), np.exp(gaps.mean()), *ends, wins))
     names = ["dataset", "n", "method", "reference", "pairs", "ratio", "lower", "upper", "wins"]
     return pd.DataFrame(rows, columns=names)
 
