@@ -2,7 +2,7 @@
 ratio:
   form: kernel # or neural
   rank: 100
-  widths: [0.5, 1.0, 2.0]
+  widths: [0.25, 0.5, 1.0]
   training: # of the neural form
     steps: 600
     learning_rate: 0.01

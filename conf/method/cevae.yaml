@@ -1,8 +1,8 @@
 _target_: nmmr.methods.cevae.CEVAE
-latent: 20
-hidden: [64, 32, 16]
+latent: 8
+hidden: [48]
 training:
-  steps: 1000
-  learning_rate: 0.005
-  weight_decay: 1.0e-4
+  steps: 600
+  learning_rate: 0.02
+  weight_decay: 3.0e-3
   batch_size: 256

@@ -1,13 +1,15 @@
+defaults: [_relevance, _self_]
 _target_: nmmr.methods.deep_iv.DeepIV
 components: 10
-hidden: [64, 32]
+draws: 4
+network: {hidden: [32, 32], sharpness: 2.0}
 first_stage:
-  steps: 800
+  steps: 300
   learning_rate: 0.01
   weight_decay: 1.0e-4
   batch_size: 256
 training:
-  steps: 800
+  steps: 300
   learning_rate: 0.01
   weight_decay: 1.0e-4
   batch_size: 256

@@ -1,7 +1,6 @@
 """DeepGMM (Bennett et al. 2019): min over h, max over a critic g, of mean(g e) - mean(g^2 e0^2) / 4.
 
-e is the residual and e0 the same without a gradient. The fit ends on the h with the lowest held-out
-kernel moment loss.
+e is the residual and e0 the same without a gradient. The fit ends on the h with the lowest kernel moment loss.
 """
 
 from collections.abc import Callable
@@ -9,14 +8,14 @@ from functools import partial
 from typing import Any
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
 from nmmr.kernels.moments import Moments
 from nmmr.kernels.relevance import Relevance
 from nmmr.methods.base import Bridge, Method
-from nmmr.networks.mlp import OnRegressors, mlp
+from nmmr.networks.mlp import OnRegressors, Perceptron
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches
 from nmmr.training.learner import Learner, Schedule
@@ -40,25 +39,27 @@ class OptimisticAdam(torch.optim.Adam):
 
 @settings
 class DeepGMM(Method):
-    hidden: list[PositiveInt]
+    network: Perceptron
     critic_speed: PositiveFloat
     training: Schedule
     moments: Moments
     relevance: Relevance
 
     def solve(self, sample: Sample) -> Bridge:
-        training, held_out = sample.split(5)
-        network = mlp([sample.regressors.shape[1], *self.hidden, 1], nn.SiLU)
+        weights = self.relevance.weights(sample)
+        network, critic = (self.network.build(inputs, weights) for inputs in (sample.regressors, sample.conditioning))
         predict = OnRegressors(network)
-        score = partial(self.moments.score(held_out, self.relevance), predict)
-        return Bridge(predict, history=train(Game(self, network, training.single(), score), sample.device))
+        score = partial(self.moments.score(sample, self.relevance), predict)
+        return Bridge(predict, history=train(Game(self, network, critic, sample.single(), score), sample.device))
 
 
 class Game(Learner):
-    def __init__(self, options: DeepGMM, network: nn.Module, sample: Sample, held_out: Callable[[], Tensor]) -> None:
-        super().__init__(options.training, held_out)
-        self.network, self.critic = network, mlp([sample.conditioning.shape[1], *options.hidden, 1], nn.SiLU)
-        self.critic_speed, self.stream = (options.critic_speed, minibatches(sample, options.training.batch_size))
+    def __init__(
+        self, options: DeepGMM, network: nn.Module, critic: nn.Module, sample: Sample, score: Callable[[], Tensor]
+    ) -> None:
+        super().__init__(options.training, score)
+        self.network, self.critic, self.critic_speed = network, critic, options.critic_speed
+        self.stream = minibatches(sample, options.training.batch_size)
 
     def optimizer(self) -> torch.optim.Optimizer:
         rate = self.schedule.learning_rate

@@ -9,24 +9,22 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
+from nmmr.kernels.relevance import Relevance
 from nmmr.methods.base import Bridge, Method
-from nmmr.networks.mlp import OnRegressors, mlp
+from nmmr.networks.mlp import OnRegressors, Perceptron
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches, noise_like
 from nmmr.training.learner import Minimiser, Schedule
 from nmmr.training.stacking import train
 
-DRAWS = 4
-"""For each factor of the second stage's product."""
-
 
 class Mixture(nn.Module):
     """A mixture of Gaussians for the treatment, given the conditioning variables."""
 
-    def __init__(self, sample: Sample, hidden: list[int], components: int) -> None:
+    def __init__(self, sample: Sample, weights: Tensor, network: Perceptron, components: int) -> None:
         super().__init__()
         self.shape = components, sample.treatment.shape[1]
-        self.network = mlp([sample.conditioning.shape[1], *hidden, components * (1 + 2 * self.shape[1])], nn.SiLU)
+        self.network = network.build(sample.conditioning, weights, components * (1 + 2 * self.shape[1]))
 
     def forward(self, rows: Sample) -> tuple[Tensor, Tensor, Tensor]:
         output = self.network(rows.conditioning)
@@ -50,29 +48,34 @@ class Mixture(nn.Module):
 @settings
 class DeepIV(Method):
     components: PositiveInt
-    hidden: list[PositiveInt]
+    draws: PositiveInt
+    """For each factor of the second stage's product."""
+    network: Perceptron
     first_stage: Schedule
     training: Schedule
+    relevance: Relevance
 
     serves = frozenset({"instruments"})
 
     def solve(self, sample: Sample) -> Bridge:
+        weights = self.relevance.weights(sample)
         sample = sample.single()
         training, held_out = sample.split(10)
-        mixture = Mixture(sample, self.hidden, self.components)
+        mixture = Mixture(sample, weights, self.network, self.components)
         first = minibatches(training, self.first_stage.batch_size)
         likelihood = Minimiser(
             mixture, lambda: mixture.loss(next(first)), self.first_stage, lambda: mixture.loss(held_out)
         )
         train(likelihood, sample.device)
 
-        network = mlp([sample.regressors.shape[1], *self.hidden, 1], nn.SiLU)
+        network = self.network.build(sample.regressors, weights)
         second = minibatches(sample, self.training.batch_size)
 
         def loss() -> Tensor:
             rows = next(second)
-            inputs = torch.cat([mixture.draw(rows, 2 * DRAWS), rows.covariates[:, None].expand(-1, 2 * DRAWS, -1)], 2)
-            return (rows.outcome[:, None] - network(inputs).view(-1, 2, DRAWS).mean(2)).prod(1).mean()
+            drawn = mixture.draw(rows, 2 * self.draws)
+            inputs = torch.cat([drawn, rows.covariates[:, None].expand(-1, drawn.shape[1], -1)], 2)
+            return (rows.outcome[:, None] - network(inputs).view(-1, 2, self.draws).mean(2)).prod(1).mean()
 
         history = train(Minimiser(network, loss, self.training), sample.device)
         return Bridge(OnRegressors(network), history=history)

@@ -2,23 +2,22 @@
 
 Stage 1 is a ridge regression of the endogenous features on the features of Z and the exogenous
 variables. Stage 2 is a ridge regression of the outcome on the exogenous features times that
-prediction. Gradients pass through both closed forms.
+prediction. Each also has linear terms, and gradients pass through both closed forms. The stages learn from
+different halves of the rows, and h is the mean of the two fits in which the halves take each role.
 """
 
-from dataclasses import replace
-
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from nmmr.data.sample import Sample, with_constant
+from nmmr.kernels.blocks import Combination, LinearBlock
 from nmmr.kernels.gaussian import outer
-from nmmr.kernels.moments import Moments
 from nmmr.kernels.relevance import Relevance
 from nmmr.kernels.ridge import ridge
 from nmmr.methods.base import Bridge, Method
 from nmmr.modules import PlainModule
-from nmmr.networks.mlp import mlp
+from nmmr.networks.mlp import Perceptron
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches
 from nmmr.training.learner import Learner, Schedule
@@ -27,30 +26,37 @@ from nmmr.training.stacking import train
 
 @settings
 class DFPV(Method):
-    hidden: list[PositiveInt]
+    network: Perceptron
     features: PositiveInt
+    """Of the endogenous columns, and of the exogenous ones."""
+    instrument_features: PositiveInt
     ridge: PositiveFloat
     first_stage_steps: PositiveInt
+    first_stage_decay: NonNegativeFloat
+    """Its weight decay. With as much as stage 2 has, the features of Z die, and h stays a line."""
     training: Schedule
-    decays: list[PositiveFloat]
-    """Factors on the weight decay to try. The fit with the lowest moment loss is kept."""
-    moments: Moments
     relevance: Relevance
 
     def solve(self, sample: Sample) -> Bridge:
-        first, second = sample.single().split(2)
-        score = self.moments.score(sample, self.relevance)
-        schedules = [replace(self.training, weight_decay=factor * self.training.weight_decay) for factor in self.decays]
-        return min((self.learn(first, second, schedule) for schedule in schedules), key=lambda h: float(score(h)))
+        weights, halves = self.relevance.weights(sample), sample.single().split(2)
+        terms: list[nn.Module] = []
+        for first, second in (halves, halves[::-1]):
+            learner = DeepFeatures(self, first, second, weights)
+            history = train(learner, sample.device)
+            with torch.no_grad():
+                # With the features fixed, this is 2SLS. Stage 1 from other rows would shrink the slopes toward zero.
+                coefficients = learner.regress(learner.predicted(second, second), second.outcome)[0] / 2
+            linear = 1 + sample.regressors.shape[1]
+            terms.append(Combination([LinearBlock()], coefficients[:linear]))
+            terms.append(OnFeatures(learner.exogenous_net, learner.endogenous_net, coefficients[linear:]))
+        return Bridge(Sum(terms), history=history)
 
-    def learn(self, first: Sample, second: Sample, schedule: Schedule) -> Bridge:
-        learner = DeepFeatures(self, first, second, schedule)
-        history = train(learner, first.device)
-        with torch.no_grad():
-            # The features are fixed now, so each half can serve in each stage.
-            design = torch.cat([learner.predicted(first, second), learner.predicted(second, first)])
-            coefficients = learner.regress(design, torch.cat([second.outcome, first.outcome]))[0]
-        return Bridge(OnFeatures(learner.exogenous_net, learner.endogenous_net, coefficients), history=history)
+
+class Sum(PlainModule):
+    terms: list[nn.Module]
+
+    def forward(self, rows: Sample) -> Tensor:
+        return torch.stack([term(rows) for term in self.terms]).sum(0)
 
 
 def structural(exogenous: Tensor, endogenous: Tensor) -> Tensor:
@@ -68,14 +74,17 @@ class OnFeatures(PlainModule):
 
 
 class DeepFeatures(Learner):
-    def __init__(self, options: DFPV, first: Sample, second: Sample, schedule: Schedule) -> None:
-        super().__init__(schedule)
+    def __init__(self, options: DFPV, first: Sample, second: Sample, weights: Tensor) -> None:
+        # Stage 2 never learns from the first half's outcomes, so they judge when to stop.
+        super().__init__(options.training, lambda: self.regress(self.predicted(second, first), first.outcome)[1])
         self.options = options
         self.first, self.second = (minibatches(half, options.training.batch_size) for half in (first, second))
-        network = lambda inputs, outputs, unit=nn.SiLU: mlp([inputs.shape[1], *options.hidden, outputs], unit)
-        self.instrument_net = network(first.conditioning, 4 * options.features)
-        self.endogenous_net = network(first.endogenous, options.features, nn.Tanh)
-        self.exogenous_net = network(first.exogenous, options.features) if first.exogenous.shape[1] else nn.Identity()
+        build = options.network.build
+        self.instrument_net = build(first.conditioning, weights, options.instrument_features)
+        self.endogenous_net = build(first.endogenous, weights[:0], options.features)
+        self.exogenous_net = (
+            build(first.exogenous, weights, options.features) if first.exogenous.shape[1] else nn.Identity()
+        )
 
     def regress(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The ridge coefficients, and the penalised loss per row."""
@@ -85,16 +94,20 @@ class DeepFeatures(Learner):
         return coefficients, loss / len(features)
 
     def instruments(self, rows: Sample) -> Tensor:
-        return with_constant(self.instrument_net(rows.conditioning)).double()
+        return with_constant(torch.cat([rows.conditioning, self.instrument_net(rows.conditioning)], 1)).double()
 
     def predicted(self, first: Sample, second: Sample) -> Tensor:
+        """The design of stage 2 on the second rows, with stage 1 fitted to the first."""
         with torch.no_grad():
             fitted_on, applied_to = self.instruments(first), self.instruments(second)
-        coefficients = self.regress(fitted_on, self.endogenous_net(first.endogenous))[0]
-        return structural(self.exogenous_net(second.exogenous), applied_to @ coefficients)
+        targets = torch.cat([first.regressors, self.endogenous_net(first.endogenous)], 1)
+        expected = applied_to @ self.regress(fitted_on, targets)[0]
+        linear, features = expected.tensor_split([first.regressors.shape[1]], 1)
+        return torch.cat([with_constant(linear), structural(self.exogenous_net(second.exogenous), features)], 1)
 
     def optimizer(self) -> torch.optim.Optimizer:
         self.first_stage = self.adam(self.instrument_net)
+        self.first_stage.param_groups[0]["weight_decay"] = self.options.first_stage_decay
         return self.adam(nn.ModuleList([self.endogenous_net, self.exogenous_net]))
 
     def loss(self) -> Tensor:

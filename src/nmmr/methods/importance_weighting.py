@@ -4,10 +4,10 @@ The outer mean runs over a few hundred of the z_i, so no matrix is n by n.
 """
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from torch import Tensor, cat, nn
+from torch import Tensor, cat
 
 from nmmr.data.sample import Sample
-from nmmr.kernels.blocks import ConstantBlock, product_kernels
+from nmmr.kernels.blocks import LinearBlock, product_kernels
 from nmmr.kernels.evidence import Evidence
 from nmmr.kernels.moments import Features
 from nmmr.kernels.problem import MomentProblem
@@ -16,7 +16,7 @@ from nmmr.kernels.relevance import PILOT_ROWS, Relevance
 from nmmr.methods.base import Bridge, Method
 from nmmr.methods.density_ratio import DensityRatio
 from nmmr.methods.pmmr import best_single_kernel
-from nmmr.networks.mlp import OnRegressors, mlp
+from nmmr.networks.mlp import OnRegressors, Perceptron
 from nmmr.settings import settings
 from nmmr.training.learner import Minimiser, Schedule
 from nmmr.training.stacking import train
@@ -33,7 +33,7 @@ def importance_weights(sample: Sample, ratio: DensityRatio, weights: Tensor) -> 
 
 @settings
 class WeightedKernel(Method):
-    """IW-Krnl: h in a Gaussian kernel's space, in closed form."""
+    """IW-Krnl: h is linear terms plus a function in a Gaussian kernel's space, in closed form."""
 
     ratio: DensityRatio
     relevance: Relevance
@@ -44,7 +44,7 @@ class WeightedKernel(Method):
     def solve(self, sample: Sample) -> Bridge:
         problem = MomentProblem.outcome_bridge(sample)
         weights, pilot = self.relevance.weights(sample), problem.subsample(PILOT_ROWS)
-        blocks = [ConstantBlock(), *product_kernels(pilot.rows, weights, self.rank, self.widths)]
+        blocks = [LinearBlock(), *product_kernels(pilot.rows, weights, self.rank, self.widths)]
         data = project(problem, pilot, blocks, importance_weights(sample, self.ratio, weights), ridge=None)
         return best_single_kernel(blocks, data, self.evidence)
 
@@ -56,17 +56,18 @@ class WeightedNetwork(Method):
     ratio: DensityRatio
     relevance: Relevance
     squared_error: NonNegativeFloat
-    hidden: list[PositiveInt]
+    network: Perceptron
     penalty: NonNegativeFloat
     """On the squared weights, against n J."""
     steps: PositiveInt
     learning_rate: PositiveFloat
 
     def solve(self, sample: Sample) -> Bridge:
-        n, features = len(sample), importance_weights(sample, self.ratio, self.relevance.weights(sample))
+        n, weights = len(sample), self.relevance.weights(sample)
+        features = importance_weights(sample, self.ratio, weights)
         moments = cat([features(rows).float() for rows in sample.chunks()])
         inputs, outcome = sample.regressors.float(), sample.outcome.float()
-        network = mlp([inputs.shape[1], *self.hidden, 1], nn.SiLU)
+        network = self.network.build(inputs, weights)
 
         def loss() -> Tensor:
             residual = outcome - network(inputs)[:, 0]

@@ -2,7 +2,8 @@
 
 With landmarks l, h = sum_l alpha_l k(exogenous, l) k(endogenous, l). Stage 1 regresses k(endogenous, l) on
 the conditioning variables. Stage 2 regresses the outcome on k(exogenous, l) times that prediction. The
-papers give each stage half of the rows; here both use all, which has much less variance.
+papers give each stage half of the rows; here both use all, which has much less variance. Each stage
+also has linear terms.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.kernels.blocks import Block, Combination, ConstantBlock, GaussianBlock, Others
+from nmmr.kernels.blocks import Block, Combination, GaussianBlock, LinearBlock, Others
 from nmmr.kernels.gaussian import gram, inverse_root, median_distance, nystrom
 from nmmr.kernels.relevance import Relevance
 from nmmr.kernels.ridge import RidgePath, ridge
@@ -85,10 +86,12 @@ class KPV(Method):
         maps = [nystrom(points[tuning], self.rank, width * median_distance(points)) for width in self.widths]
         scores = [RidgePath(with_constant(features(points[tuning]))).cross_validate(targets) for features in maps]
         best = scores.index(min(scores))
-        instruments, penalty = with_constant(maps[best](points)), scores[best][1] / self.undersmoothing
+        instruments = with_constant(torch.cat([sample.conditioning, maps[best](points)], 1))
+        penalty = scores[best][1] / self.undersmoothing
+        linear = with_constant(instruments @ ridge(instruments, sample.regressors, penalty))
 
         def second_stage(kernel: ProductKernel) -> tuple[float, Tensor]:
-            design = with_constant(predicted_features(kernel, sample, instruments, penalty))
+            design = torch.cat([linear, predicted_features(kernel, sample, instruments, penalty)], 1)
             score, second_penalty = RidgePath(design).marginal_likelihood(sample.outcome)
             return score, ridge(design, sample.outcome, second_penalty)
 
@@ -96,6 +99,6 @@ class KPV(Method):
         losses, fits = zip(*map(second_stage, kernels), strict=True)
         shares = (-sample.outcome.new_tensor(losses)).softmax(0)
         kept = [index for index, share in enumerate(shares) if share > 1e-3]
-        blocks = [block for index in kept for block in (ConstantBlock(), kernels[index].block())]
+        blocks = [block for index in kept for block in (LinearBlock(), kernels[index].block())]
         coefficients = torch.cat([shares[index] * fits[index] for index in kept]) / shares[kept].sum()
         return Bridge(Combination(blocks, coefficients))

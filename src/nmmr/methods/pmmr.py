@@ -1,13 +1,13 @@
 """Kernel maximum moment restriction: PMMR (Mastouri et al. 2021) and MMR-IV (Zhang et al. 2020).
 
-h minimises r'Kr + lam |h|^2 in the space of one Gaussian kernel, plus a free constant. Both kernels are
+h minimises r'Kr + lam |h|^2 in the space of one Gaussian kernel, plus free linear terms. Both kernels are
 of low rank. The widths and lam maximise the evidence.
 """
 
 from pydantic import PositiveFloat, PositiveInt
 
 from nmmr.data.sample import Sample
-from nmmr.kernels.blocks import Block, Combination, ConstantBlock, product_kernels
+from nmmr.kernels.blocks import Block, Combination, LinearBlock, product_kernels
 from nmmr.kernels.evidence import Evidence
 from nmmr.kernels.moments import Moments
 from nmmr.kernels.problem import MomentProblem
@@ -36,6 +36,6 @@ class PMMR(Method):
         problem = MomentProblem.outcome_bridge(sample)
         pilot = problem.subsample(PILOT_ROWS)
         weights = self.relevance.weights(pilot.rows)
-        blocks = [ConstantBlock(), *product_kernels(pilot.rows, weights, self.rank, self.widths)]
+        blocks = [LinearBlock(), *product_kernels(pilot.rows, weights, self.rank, self.widths)]
         data = project(problem, pilot, blocks, self.moments.features(pilot.rows, weights), ridge=self.moments.ridge)
         return best_single_kernel(blocks, data, self.evidence)
