@@ -5,6 +5,9 @@ import torch
 from nmmr.benchmarks.demand import season
 from nmmr.benchmarks.dsprite_renderer import grid_images, render_hearts
 from nmmr.configs import named, options
+from nmmr.methods.base import Bridge, Method
+from nmmr.methods.nmmr_paper import PublishedNMMR
+from nmmr.studies.score import fit_and_score
 
 
 @pytest.mark.parametrize("name", [name for name in options("dataset") if name != "table"])
@@ -76,3 +79,19 @@ def test_the_renderer_matches_real_hearts(outside):
 def test_the_published_matrix_gives_the_published_truth(outside):
     truth = named("dataset", "dsprite", f"path='{outside('dsprite_weights.npy')}'").target(32).truth.numpy()
     assert np.sqrt(np.mean((truth - np.load(outside("dsprite_truth.npy")).ravel()) ** 2)) < 0.02
+
+
+@pytest.mark.parametrize(("draws", "spread"), [(1000, 6.0 / 1000**0.5), (100_000, 0)])
+def test_replicates_do_not_share_the_error_of_a_small_average(draws, spread):
+    class Proxy(Method):
+        score_draws = draws
+        scaler = PublishedNMMR.scaler
+
+        def solve(self, sample):
+            return Bridge(lambda rows: rows.proxies[:, 0])
+
+    benchmark = named("dataset", "demand")
+    sample, true_mean = benchmark.sample(100, 0), 45 + 7 * season(np.linspace(0, 10, 10_000)).mean()
+    means = [fit_and_score(benchmark, Proxy(), sample, seed)[0]["curve"]["estimate"][0] for seed in range(30)]
+    assert np.std(means) == pytest.approx(spread, rel=0.4, abs=1e-9)
+    assert np.mean(means) == pytest.approx(true_mean, abs=0.12)

@@ -1,6 +1,7 @@
 """Fit one configuration and score it against the truth."""
 
 import json
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,14 @@ def _target(benchmark: Benchmark, draws: int) -> Target:
     return _TARGETS[0][2]
 
 
+def own_rows(target: Target, draws: int, seed: int) -> Target:
+    """Average over `draws` of the rows, chosen by the seed. So few, if replicates shared them, would bias all."""
+    if target.grid is None or target.truth is None or len(target.rows) <= draws:
+        return target
+    chosen = np.random.default_rng((seed, 3)).choice(len(target.rows), draws, replace=False)
+    return replace(target, rows=target.rows[torch.as_tensor(chosen)], response=None)
+
+
 def prepare(run: Run, start: Path) -> tuple[Benchmark, Method, int]:
     """Build a run's benchmark and method, which checks their settings. A file's path is taken from `start`."""
     config = run.config
@@ -81,7 +90,7 @@ def fit_and_score(benchmark: Benchmark, method: Method, sample: Sample, seed: in
     start = clock()
     bridge = method.fit(sample, seed)
     seconds = clock() - start
-    target = _target(benchmark, method.score_draws)
+    target = own_rows(_target(benchmark, max(method.score_draws, Method.score_draws)), method.score_draws, seed)
     metrics, curve = score(bridge, target, benchmark.error_scale(sample), sample.device)
     if target.truth is not None:
         metrics["held_out_loss"] = held_out_loss(bridge, benchmark, seed, sample.device)
