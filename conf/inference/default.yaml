@@ -2,6 +2,8 @@
 _target_: nmmr.inference.recipe.Inference
 folds: 5
 two_folds_from: 20000
+left_out_folds: 3
+spline: {power: 0.24, fewest: 5, most: 12, f_per_term: 20.0} # along a modifier
 dictionary:
   screening: {least_wald: 12.0, most_covariates: 10, most_endogenous: 20, half_weight: 50.0, total: 1.5}
   terms: {least_wald: 16.0, most_terms: 60, candidates: 300, most_tripled: 12}

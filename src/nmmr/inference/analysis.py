@@ -14,7 +14,7 @@ from nmmr.inference import diagnostics
 from nmmr.inference.curve import Curve
 from nmmr.inference.diagnostics import Diagnostic
 from nmmr.inference.estimands import Along, Estimand, evaluate
-from nmmr.inference.modification import Modifier, describe_modification, terms_for
+from nmmr.inference.modification import Modifier, describe_modification
 from nmmr.inference.moment_check import hansen_test, shape_test
 from nmmr.inference.question import Asked, Question, shares
 from nmmr.inference.recipe import Estimates, Inference
@@ -125,7 +125,7 @@ def analyse(
     modifier, changes, straight = None, [], False
     if table.modifier:
         f = None if sample.proximal else found.source.stage.strength.f[-1]
-        modifier = Modifier.of(table.modifier, sample.weights, 2 if linear else terms_for(len(sample), f))
+        modifier = Modifier.of(table.modifier, sample.weights, 2 if linear else inference.spline.terms(len(sample), f))
         changes = [question.change() for question in questions]
     varied = replace(sample, modifier=modifier.at_rows.to(device)) if modifier else sample
     along: list[Estimand] = [Along(change, modifier.at_rows.shape[1]) for change, _ in changes if modifier]

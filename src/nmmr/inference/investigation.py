@@ -23,9 +23,6 @@ from nmmr.tables.columns import Columns
 from nmmr.tables.roles import Roles
 from nmmr.tables.table import Table
 
-LEFT_OUT_FOLDS = 3
-"""Half the work of five, for fits that are only a comparison."""
-
 
 def _ask(table: Table, request: Request, like: list[Asked] | None = None) -> tuple[Table, list[Asked], Value | None]:
     """Check what is asked of a table. A group is asked the same as the whole table, which is `like`."""
@@ -101,9 +98,8 @@ def leave_each_out(columns: Columns | None, request: Request, findings: Findings
     """With the main effects of a new fit without each spare proxy or instrument."""
     roles = replace(findings.roles, by=None, modifier=None, categorical=(), numeric=())
     if request.method.kind == "flexible":
-        request = replace(
-            request, inference=replace(request.inference, folds=min(LEFT_OUT_FOLDS, request.inference.folds))
-        )
+        folds = min(request.inference.left_out_folds, request.inference.folds)
+        request = replace(request, inference=replace(request.inference, folds=folds))
     rows: list[list[LeftOut]] = [[] for _ in findings.each]
     for name in spare(roles):
         assert columns is not None

@@ -16,9 +16,6 @@ from nmmr.inference.uncertainty import NORMAL_95, Uncertainty
 from nmmr.limits import FEWEST_ROWS, MOST_GROUPS
 from nmmr.reading.column import Column
 
-F_A_TERM = 20
-"""Instruments are asked for one term of the modifier for each this much of first-stage F."""
-
 
 @dataclass(frozen=True)
 class Modifier:
@@ -74,12 +71,6 @@ class Modifier:
 def _round_outward(low: float, high: float, grid: Any) -> tuple[float, float]:
     """The grid's nearest points that hold the whole range between them."""
     return grid[grid <= low].max(), grid[grid >= high].min()
-
-
-def terms_for(rows: int, f: float | None) -> int:
-    """A spline's size grows slowly with the rows. `f` is the first-stage F of any instruments."""
-    terms = int(np.clip(rows**0.24, 5, 12))
-    return terms if f is None else int(np.clip(f // F_A_TERM, 2, terms))
 
 
 def describe_modification(name: str, estimate: Any, uncertainty: Uncertainty) -> Diagnostic:

@@ -36,10 +36,29 @@ class Estimates:
 
 
 @settings
+class SplineSize:
+    """The terms of a modifier's spline: the number of rows to some power, within limits."""
+
+    power: PositiveFloat
+    fewest: PositiveInt
+    most: PositiveInt
+    f_per_term: PositiveFloat
+    """Instruments are asked for one term for each this much of first-stage F."""
+
+    def terms(self, rows: int, f: float | None) -> int:
+        """`f` is the first-stage F of any instruments."""
+        terms = min(max(int(rows**self.power), self.fewest), self.most)
+        return terms if f is None else int(min(max(f // self.f_per_term, 2), terms))
+
+
+@settings
 class Inference:
     folds: Annotated[int, Field(ge=2, le=10)]
     two_folds_from: PositiveInt
     """From this many rows, half of them are enough to fit h."""
+    left_out_folds: Annotated[int, Field(ge=2, le=10)]
+    """For the fits without each proxy in turn, which are only a comparison."""
+    spline: SplineSize
     dictionary: Dictionary
     first_stage: FirstStageRecipe
     curve_level: PositiveFloat

@@ -33,16 +33,16 @@ class ImageKernel:
     """With instruments, the cost of any part of h that they do not predict, in multiples of chance's reward for it."""
 
     def gaussian(self, points: Tensor, count: int) -> Tensor:
-        return nystrom(points.double(), count, self.bandwidth * median_distance(points.double()))(
-            points.double()
-        ).float()
+        points = points.double()
+        return nystrom(points, count, self.bandwidth * median_distance(points))(points).float()
 
     def fit(self, sample: Sample, schedule: Schedule) -> tuple[Tensor, Tensor]:
         """The whitened features at each row, and the row's precision."""
         z = sample.instruments.float()
-        raw, weights = with_constant(torch.cat([z, self.gaussian(z, self.landmarks)], 1)), torch.ones_like(z[:, 0])
         if sample.proximal:
             raw, weights = self.from_reduced_form(sample, z, schedule)
+        else:
+            raw, weights = with_constant(torch.cat([z, self.gaussian(z, self.landmarks)], 1)), torch.ones_like(z[:, 0])
         white = whitener(((raw.T * weights) @ raw).double(), self.ridge).float()
         return len(z) ** 0.5 * (raw * weights[:, None]) @ white, weights
 
