@@ -316,3 +316,9 @@ def test_a_damaged_record_is_named_and_redone(cli, tmp_path, key):
     status, out, _ = cli(*run)
     assert (status, "is damaged" in out, "1 to do" in out) == (0, True, True)
     assert json.loads(path.read_text())[key]
+
+
+def test_each_design_meets_every_method_before_the_next():
+    runs = planned("method=ls,two_sls", "dataset=random", "dataset.design=3,1", "seed=0,1")
+    order = [(run.config["dataset"]["design"], run.method, run.config["seed"]) for run in runs]
+    assert order == [(design, method, seed) for design in (3, 1) for method in ("ls", "two_sls") for seed in (0, 1)]

@@ -120,10 +120,19 @@ def _set(config: DictConfig, key: str, value: Any) -> bool:
 
 
 def _in_order(runs: list[Run], block: int) -> list[Run]:
-    """A block of seeds for every cell in turn, so that an unfinished sweep already compares the methods."""
-    seeds = {seed: rank for rank, seed in enumerate(sorted({run.config["seed"] for run in runs}))}
-    cells = {cell: rank for rank, cell in enumerate(dict.fromkeys(run.cell for run in runs))}
-    return sorted(runs, key=lambda run: (seeds[run.config["seed"]] // block, cells[run.cell], run.config["seed"]))
+    """A block of seeds for every cell in turn, so that an unfinished sweep already compares the methods.
+
+    A dataset's cells are neighbours, and so share its test rows, which can cost more than a fit.
+    """
+    ranks = lambda values: {value: rank for rank, value in enumerate(dict.fromkeys(values))}
+    seeds, cells = ranks(sorted(run.config["seed"] for run in runs)), ranks(run.cell for run in runs)
+    datasets = ranks(repr(run.config["dataset"]) for run in runs)
+
+    def place(run: Run) -> tuple[int, ...]:
+        seed = seeds[run.config["seed"]]
+        return seed // block, datasets[repr(run.config["dataset"])], cells[run.cell], seed
+
+    return sorted(runs, key=place)
 
 
 def _plain(config: Any) -> Any:
