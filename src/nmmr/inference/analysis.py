@@ -20,6 +20,7 @@ from nmmr.inference.question import Asked, Question, shares
 from nmmr.inference.recipe import Estimates, Inference
 from nmmr.inference.sensitivity import Tipping, tipping_points
 from nmmr.inference.strength import traces_a_curve
+from nmmr.inference.uncertainty import Uncertainty
 from nmmr.methods.base import Bridge, Method, seeded
 from nmmr.methods.two_sls import TwoStageLeastSquares, require_identified
 from nmmr.tables.table import Table
@@ -146,12 +147,9 @@ def analyse(
     answers = curves(found.values if own is None else own, found if structural else None, linear)
 
     progress("checks")
-    shared: list[Any] = diagnostics.describe_strength(found.source.stage, bounded=answers[0].bounded)
-    shared += [diagnostics.STRAIGHT] * straight
-    tests = [
-        diagnostics.describe_shape(shape_test(found.source), flexible=flexible),
-        diagnostics.describe_hansen(hansen_test(found.source), proximal=sample.proximal, flexible=flexible),
-    ] if structural else []  # fmt: skip
+    strength = diagnostics.describe_strength(found.source.stage, bounded=answers[0].bounded)
+    shared: list[Any] = [*strength, *[diagnostics.STRAIGHT] * straight]
+    tests = _moment_tests(found, proximal=sample.proximal, flexible=flexible) if structural else []
     analyses = []
     for index, (question, curve, at) in enumerate(
         zip(questions, answers, shares(questions, linear=linear), strict=True)
@@ -162,9 +160,7 @@ def analyse(
         checks += [*tests * (not index), *_own_checks(question, curve, compared, found)] if structural else []
         effects = None
         if modifier and modified:
-            count, factor = len(along[index]), changes[index][1]
-            estimate = factor * modified.values[index * count : (index + 1) * count].cpu().numpy()
-            doubt = modified.uncertainty.part(slice(index * count, (index + 1) * count)).mapped(factor * np.eye(count))
+            estimate, doubt = _modification(modified, index, len(along[index]), changes[index][1])
             effects = modifier.curve(estimate, doubt)
             checks.append(describe_modification(modifier_name, estimate, doubt))
         tipping = _tipping(question, curve, found, at) if structural and curve.bounded else []
@@ -173,6 +169,19 @@ def analyse(
             Analysis(len(sample), ESTIMATORS[method.kind], curve, compared, kept, effects, tipping, histogram)
         )
     return analyses
+
+
+def _moment_tests(found: Estimates, *, proximal: bool, flexible: bool) -> list[Any]:
+    return [
+        diagnostics.describe_shape(shape_test(found.source), flexible=flexible),
+        diagnostics.describe_hansen(hansen_test(found.source), proximal=proximal, flexible=flexible),
+    ]
+
+
+def _modification(modified: Estimates, index: int, terms: int, factor: float) -> tuple[Any, Uncertainty]:
+    """One treatment's coefficients on the modifier's terms, in the table's units."""
+    own = slice(index * terms, (index + 1) * terms)
+    return factor * modified.values[own].cpu().numpy(), modified.uncertainty.part(own).mapped(factor * np.eye(terms))
 
 
 def _own_checks(question: Question, curve: Curve, compared: dict[str, Curve], found: Estimates) -> list[Any]:

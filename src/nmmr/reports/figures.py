@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from nmmr.benchmarks.dsprite_renderer import grid_images
 from nmmr.reports.family import by_design, in_family
 from nmmr.reports.noise import is_noise_grid, noise_curves, noise_heatmaps
-from nmmr.reports.panels import draw_curves, panels, short
+from nmmr.reports.panels import draw_curves, log_scale, panels, short
 from nmmr.reports.trends import swept, trend
 
 Named = tuple[str, str, Figure]
@@ -109,11 +109,9 @@ def box_plots(runs: pd.DataFrame, metric: str) -> Figure:
         handles=handles, loc="outside upper center", ncols=min(len(handles), max(3, len(methods))), frameon=False
     )
     axes.set_xticks(range(len(methods)), map(short, methods), rotation=30, horizontalalignment="right")
-    axes.set(
-        xlim=(-0.5, len(methods) - 0.5),
-        ylabel=metric.replace("c_mse", "c-MSE"),
-        yscale="log" if metric == "c_mse" else "linear",
-    )
+    axes.set(xlim=(-0.5, len(methods) - 0.5), ylabel=metric.replace("c_mse", "c-MSE"))
+    if metric == "c_mse":
+        log_scale(axes)
     axes.grid(axis="y", alpha=0.3)
     return figure
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from nmmr.records import Record
 from nmmr.reports.page import plain
@@ -57,3 +58,11 @@ def draw_curves(axes: Any, records: list[Record]) -> None:
         axes.fill_between(
             fine, 0, 1, where=lacking, transform=axes.get_xaxis_transform(), color="0.9", linewidth=0, zorder=0
         )
+
+
+def log_scale(axes: Any) -> None:
+    """A logarithmic vertical axis, marked in plain numbers."""
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axes.yaxis.set(major_formatter="{x:,g}", minor_formatter=NullFormatter())

@@ -17,6 +17,9 @@ from nmmr.reports.published import other_means
 from nmmr.reports.summary import CELL, label, summarise, tables
 from nmmr.storage import write_atomically
 
+NOT_FOR_PRINT = ["held-out loss", "fit s"]
+"""With these, a table is wider than a page."""
+
 
 def _further_columns(records: list[Record]) -> pd.DataFrame:
     """Each run's other metrics, its settings and its design's traits."""
@@ -50,7 +53,8 @@ def write_report(folder: Path) -> list[str]:
     write_csv(summarise(runs), folder / "summary.csv")
     write_csv(runs.drop(columns=["name", "published", "record"]).join(_further_columns(records)), folder / "runs.csv")
     shown = {name: tables(part) for name, part in runs.groupby("name")}
-    tabulars = [latex(list(table), [table.to_numpy().tolist()]) for found in shown.values() for table in found]
+    narrow = [table.drop(columns=NOT_FOR_PRINT, errors="ignore") for found in shown.values() for table in found]
+    tabulars = [latex(list(table), [table.to_numpy().tolist()]) for table in narrow]
     write_atomically(folder / "summary.tex", "\n".join(tabulars))
     ranked = ranks(runs)
     for name, table in (("paired.csv", paired(runs)), ("ranks.csv", ranked)):

@@ -6,10 +6,9 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
 
 from nmmr.records import flatten
-from nmmr.reports.panels import short
+from nmmr.reports.panels import log_scale, short
 from nmmr.reports.summary import median_interval
 
 MOST_LINES, MOST_TICKS = 16, 8
@@ -44,13 +43,11 @@ def trend(runs: pd.DataFrame, name: str) -> Figure | None:
         style: dict[str, Any] = {"marker": "os"[index // 10], "markersize": 4, "capsize": 2, "label": short(f" {line}")}
         axes.errorbar(middle.index, middle, abs(ends.to_numpy().T - middle.to_numpy()), **style)
     wide = runs["at"].max() >= 5 * runs["at"].min() > 0
-    axes.set(xlabel=short(name), ylabel="median c-MSE", xscale="log" if wide else "linear", yscale="log")
+    axes.set(xlabel=short(name), ylabel="median c-MSE", xscale="log" if wide else "linear")
     if wide and len(values := runs["at"].unique()) <= MOST_TICKS:
         axes.set_xticks(values, [f"{value:,g}" for value in values])
         axes.set_xticks([], minor=True)
-    low, high = axes.get_ylim()
-    axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
-    axes.yaxis.set(major_formatter="{x:,g}", minor_formatter=NullFormatter())
+    log_scale(axes)
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper", frameon=False, fontsize=8)
     return figure
