@@ -6,7 +6,6 @@ import torch
 
 from nmmr.configs import named
 from nmmr.data.sample import Sample
-from nmmr.networks.mlp import Perceptron
 
 
 def instrumented(seed, n, curve, covariates=0):
@@ -39,7 +38,7 @@ def test_thirty_linear_covariates_cost_little(method):
 def test_a_covariate_of_no_weight_enters_a_network_only_linearly():
     torch.manual_seed(0)
     inputs, step = torch.randn(50, 3), torch.tensor([0.0, 0.0, 1.0])
-    network = Perceptron([8], 2.0).build(inputs, torch.tensor([0.5, 0.0]))
+    network = named("method", "iw_mm", "sharpness=2").network(inputs, torch.tensor([0.5, 0.0]))
     network.linear.weight.data.fill_(3)
     assert torch.allclose(network(inputs + step) - network(inputs), torch.tensor(3.0), atol=1e-5)
     assert torch.allclose(

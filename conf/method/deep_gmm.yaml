@@ -1,6 +1,7 @@
 defaults: [_moments, _self_]
 _target_: nmmr.methods.deep_gmm.DeepGMM
-network: {hidden: [32, 32], sharpness: 3.0}
+hidden: [32, 32]
+sharpness: 3.0
 relevance: {half_weight: 200.0, total: 0.7}
 critic_speed: 5.0
 training:

@@ -2,7 +2,8 @@ defaults: [_relevance, _self_]
 _target_: nmmr.methods.deep_iv.DeepIV
 components: 10
 draws: 4
-network: {hidden: [32, 32], sharpness: 2.0}
+hidden: [32, 32]
+sharpness: 2.0
 first_stage:
   steps: 300
   learning_rate: 0.01

@@ -1,5 +1,6 @@
 _target_: nmmr.methods.dfpv.DFPV
-network: {hidden: [32, 16], sharpness: 3.0}
+hidden: [32, 16]
+sharpness: 3.0
 relevance: {half_weight: 200.0, total: 0.5}
 features: 2
 instrument_features: 12

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
 from nmmr.kernels.moments import Moments
-from nmmr.kernels.relevance import Relevance
-from nmmr.methods.base import Bridge, Method
-from nmmr.networks.mlp import OnRegressors, Perceptron
+from nmmr.methods.base import Bridge
+from nmmr.methods.perceptron import PerceptronMethod
+from nmmr.networks.mlp import OnRegressors
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches
 from nmmr.training.learner import Learner, Schedule
@@ -38,16 +38,14 @@ class OptimisticAdam(torch.optim.Adam):
 
 
 @settings
-class DeepGMM(Method):
-    network: Perceptron
+class DeepGMM(PerceptronMethod):
     critic_speed: PositiveFloat
     training: Schedule
     moments: Moments
-    relevance: Relevance
 
     def solve(self, sample: Sample) -> Bridge:
         weights = self.relevance.weights(sample)
-        network, critic = (self.network.build(inputs, weights) for inputs in (sample.regressors, sample.conditioning))
+        network, critic = (self.network(inputs, weights) for inputs in (sample.regressors, sample.conditioning))
         predict = OnRegressors(network)
         score = partial(self.moments.score(sample, self.relevance), predict)
         return Bridge(predict, history=train(Game(self, network, critic, sample.single(), score), sample.device))

@@ -9,9 +9,9 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
-from nmmr.kernels.relevance import Relevance
-from nmmr.methods.base import Bridge, Method
-from nmmr.networks.mlp import OnRegressors, Perceptron
+from nmmr.methods.base import Bridge
+from nmmr.methods.perceptron import PerceptronMethod
+from nmmr.networks.mlp import OnRegressors
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches, noise_like
 from nmmr.training.learner import Minimiser, Schedule
@@ -21,10 +21,10 @@ from nmmr.training.stacking import train
 class Mixture(nn.Module):
     """A mixture of Gaussians for the treatment, given the conditioning variables."""
 
-    def __init__(self, sample: Sample, weights: Tensor, network: Perceptron, components: int) -> None:
+    def __init__(self, sample: Sample, weights: Tensor, options: "DeepIV") -> None:
         super().__init__()
-        self.shape = components, sample.treatment.shape[1]
-        self.network = network.build(sample.conditioning, weights, components * (1 + 2 * self.shape[1]))
+        self.shape = options.components, sample.treatment.shape[1]
+        self.network = options.network(sample.conditioning, weights, options.components * (1 + 2 * self.shape[1]))
 
     def forward(self, rows: Sample) -> tuple[Tensor, Tensor, Tensor]:
         output = self.network(rows.conditioning)
@@ -46,14 +46,12 @@ class Mixture(nn.Module):
 
 
 @settings
-class DeepIV(Method):
+class DeepIV(PerceptronMethod):
     components: PositiveInt
     draws: PositiveInt
     """For each factor of the second stage's product."""
-    network: Perceptron
     first_stage: Schedule
     training: Schedule
-    relevance: Relevance
 
     serves = frozenset({"instruments"})
 
@@ -61,14 +59,14 @@ class DeepIV(Method):
         weights = self.relevance.weights(sample)
         sample = sample.single()
         training, held_out = sample.split(10)
-        mixture = Mixture(sample, weights, self.network, self.components)
+        mixture = Mixture(sample, weights, self)
         first = minibatches(training, self.first_stage.batch_size)
         likelihood = Minimiser(
             mixture, lambda: mixture.loss(next(first)), self.first_stage, lambda: mixture.loss(held_out)
         )
         train(likelihood, sample.device)
 
-        network = self.network.build(sample.regressors, weights)
+        network = self.network(sample.regressors, weights)
         second = minibatches(sample, self.training.batch_size)
 
         def loss() -> Tensor:

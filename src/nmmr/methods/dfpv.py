@@ -13,11 +13,10 @@ from torch import Tensor, nn
 from nmmr.data.sample import Sample, with_constant
 from nmmr.kernels.blocks import Combination, LinearBlock
 from nmmr.kernels.gaussian import outer
-from nmmr.kernels.relevance import Relevance
 from nmmr.kernels.ridge import ridge
-from nmmr.methods.base import Bridge, Method
+from nmmr.methods.base import Bridge
+from nmmr.methods.perceptron import PerceptronMethod
 from nmmr.modules import PlainModule
-from nmmr.networks.mlp import Perceptron
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches
 from nmmr.training.learner import Learner, Schedule
@@ -25,8 +24,7 @@ from nmmr.training.stacking import train
 
 
 @settings
-class DFPV(Method):
-    network: Perceptron
+class DFPV(PerceptronMethod):
     features: PositiveInt
     """Of the endogenous columns, and of the exogenous ones."""
     instrument_features: PositiveInt
@@ -35,7 +33,6 @@ class DFPV(Method):
     first_stage_decay: NonNegativeFloat
     """Its weight decay. With as much as stage 2 has, the features of Z die, and h stays a line."""
     training: Schedule
-    relevance: Relevance
 
     def solve(self, sample: Sample) -> Bridge:
         weights, halves = self.relevance.weights(sample), sample.single().split(2)
@@ -79,11 +76,10 @@ class DeepFeatures(Learner):
         super().__init__(options.training, lambda: self.regress(self.predicted(second, first), first.outcome)[1])
         self.options = options
         self.first, self.second = (minibatches(half, options.training.batch_size) for half in (first, second))
-        build = options.network.build
-        self.instrument_net = build(first.conditioning, weights, options.instrument_features)
-        self.endogenous_net = build(first.endogenous, weights[:0], options.features)
+        self.instrument_net = options.network(first.conditioning, weights, options.instrument_features)
+        self.endogenous_net = options.network(first.endogenous, weights[:0], options.features)
         self.exogenous_net = (
-            build(first.exogenous, weights, options.features) if first.exogenous.shape[1] else nn.Identity()
+            options.network(first.exogenous, weights, options.features) if first.exogenous.shape[1] else nn.Identity()
         )
 
     def regress(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,8 +15,9 @@ from nmmr.kernels.projection import project
 from nmmr.kernels.relevance import PILOT_ROWS, Relevance
 from nmmr.methods.base import Bridge, Method
 from nmmr.methods.density_ratio import DensityRatio
+from nmmr.methods.perceptron import PerceptronMethod
 from nmmr.methods.pmmr import best_single_kernel
-from nmmr.networks.mlp import OnRegressors, Perceptron
+from nmmr.networks.mlp import OnRegressors
 from nmmr.settings import settings
 from nmmr.training.learner import Minimiser, Schedule
 from nmmr.training.stacking import train
@@ -50,13 +51,11 @@ class WeightedKernel(Method):
 
 
 @settings
-class WeightedNetwork(Method):
+class WeightedNetwork(PerceptronMethod):
     """IW-MM: a network that minimises J. IW-LS adds a share of the squared error."""
 
     ratio: DensityRatio
-    relevance: Relevance
     squared_error: NonNegativeFloat
-    network: Perceptron
     penalty: NonNegativeFloat
     """On the squared weights, against n J."""
     steps: PositiveInt
@@ -67,7 +66,7 @@ class WeightedNetwork(Method):
         features = importance_weights(sample, self.ratio, weights)
         moments = cat([features(rows).float() for rows in sample.chunks()])
         inputs, outcome = sample.regressors.float(), sample.outcome.float()
-        network = self.network.build(inputs, weights)
+        network = self.network(inputs, weights)
 
         def loss() -> Tensor:
             residual = outcome - network(inputs)[:, 0]
