@@ -14,6 +14,7 @@ from nmmr.configs import options
 from nmmr.errors import DataError
 
 SHORT = [
+    "method.steps=4",
     *(f"method.{part}.steps=4" for part in ("training", "images.training", "images.moment_training", "ratio.training")),
     *("method.training.epochs=2", "method.images.epochs=1", "method.training.learning_rate=0.01"),
 ]
@@ -33,7 +34,7 @@ def test_every_method_its_inference_and_its_score_match_the_cpu(cli, tmp_path):
     light = ",".join(name for name in options("method") if not name.endswith("_paper"))
     commands = [
         ["method=glob(*)", "dataset=binary,newey_powell", "n=120", *SHORT],
-        [f"method={light}", "dataset=dsprite,dsprite_iv", "n=60", *SHORT[:3], SHORT[-1]],
+        [f"method={light}", "dataset=dsprite,dsprite_iv", "n=60", *SHORT[:4], SHORT[-1]],
         ["method=nmmr_v,two_sls", "dataset=linear", "dataset.clusters=20", "n=200", "inference=default"],
     ]
     counts = on_accelerator(tmp_path, *([*command, "out=device"] for command in commands))
