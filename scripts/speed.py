@@ -11,8 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
+from linearmodels.iv import IV2SLS
 
+import nmmr
 from nmmr.configs import named
 from nmmr.devices import choose_device
 from nmmr.kernels.losses import ExactKernel
@@ -66,6 +70,22 @@ def stacking(device: torch.device) -> None:
         print(f"{name}, n = {n:,}: {alone:.2f} s alone, {stacked:.2f} s together, {alone / stacked:.2f} times")
 
 
+def frames() -> None:
+    """`nmmr.fit` on a DataFrame in a process that has its imports, beside linearmodels' IV2SLS."""
+    for n, columns in ((2000, 3), (2000, 40), (100_000, 3), (100_000, 40)):
+        rng = np.random.default_rng(0)
+        (u, z, e, f), x = rng.standard_normal((4, n)), rng.standard_normal((n, columns))
+        a = z + u + e + np.cos(x[:, 0])
+        frame = pd.DataFrame(x).add_prefix("x")
+        roles: Any = {"treatment": "a", "outcome": "y", "instruments": ["z"], "covariates": list(frame)}
+        frame = frame.assign(a=a, z=z, y=np.hypot(1, a) + 2 * u + x[:, 0] * x[:, 1] + f, one=1.0)
+        peer = partial(IV2SLS, frame.y, frame[["one", *roles["covariates"]]], frame.a, frame.z)
+        times = {"IV2SLS": seconds(lambda model=peer: model().fit().summary, 3)}
+        for method, repeats in (("two_sls", 3), ("nmmr_v", 3 if n < 10_000 else 1)):
+            times[method] = seconds(partial(nmmr.fit, frame, **roles, method=method, accelerator="cpu"), repeats)
+        print(f"{n:,} rows, {columns} covariates:", ", ".join(f"{name} {taken:.2f} s" for name, taken in times.items()))
+
+
 def _fit(method: str, dataset: str, n: int) -> str:
     benchmark, estimator = named("dataset", dataset), named("method", method)
     estimator.fit(benchmark.sample(100, 0))  # imports
@@ -101,7 +121,7 @@ def baselines() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (recipe, stacking, rows, baselines)}
+    parts = {part.__name__: part for part in (recipe, stacking, frames, rows, baselines)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}")
     parser.add_argument("--accelerator", default="cpu", help="for the recipe and stacking parts")

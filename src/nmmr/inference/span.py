@@ -17,6 +17,8 @@ from nmmr.kernels.gaussian import inverse_root
 from nmmr.settings import settings
 
 KEPT_CELLS = 20_000_000
+KEPT_KERNELS = 4
+"""So many times more cells are kept when they hold kernel features, which are slow to make again."""
 
 
 def probes(rows: Sample) -> Tensor:
@@ -62,8 +64,9 @@ class Span:
         self.effects = sample.absorber.effects(map(self.raw, self.slices())) if sample.absorber else None
         self.kept: list[Tensor] = []
         self.by_fold = fitted.new_zeros(folds, sum(sizes), sum(sizes))
+        keeps = len(sample) * sum(sizes) <= KEPT_CELLS * (KEPT_KERNELS if basis.endogenous else 1)
         for columns, labels in self.chunks():
-            self.kept += [columns] * (len(sample) * sum(sizes) <= KEPT_CELLS)
+            self.kept += [columns] * keeps
             for fold in range(folds):
                 part = columns[labels == fold]
                 self.by_fold[fold] += part.T @ part
