@@ -1,5 +1,7 @@
 """The rivals at their real settings, on designs where a careless version of each fails."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -29,10 +31,13 @@ def test_a_network_follows_a_curve_that_rises_and_falls(method):
     assert error(method, 4000, lambda a: np.sin(1.5 * a)) < 0.08
 
 
-@pytest.mark.parametrize("method", ["kiv", "mmr_iv", "iw_kernel", "dfiv", "deep_iv", "deep_gmm"])
-def test_thirty_linear_covariates_cost_little(method):
-    """Together they have a variance of 7.5, of which a Gaussian kernel alone learns little."""
-    assert error(method, 2000, np.positive, 30) < 0.3
+@pytest.mark.parametrize("method", ["kiv", "mmr_iv", "iw_kernel"])
+def test_a_kernel_method_keeps_a_line_far_from_the_data(method):
+    """There, a Gaussian kernel alone falls back to a constant."""
+    sample = instrumented(1000, 2000, np.positive, 3)[0]
+    h = named("method", method).fit(sample)
+    far = replace(sample, covariates=sample.covariates + 100)
+    assert float((h(far) - h(sample)).mean()) == pytest.approx(150, rel=0.2)
 
 
 def test_a_covariate_of_no_weight_enters_a_network_only_linearly():
