@@ -51,9 +51,10 @@ def faulty(tmp_path):
 
 def start(folder, *arguments):
     command = [sys.executable, "-m", "nmmr", *arguments]
-    return subprocess.Popen(
-        command, cwd=folder, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
-    )
+    pipes = {"text": True, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # A suite that a shell started in the background ignores Ctrl-C, and so would its children.
+    heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(command, cwd=folder, start_new_session=True, preexec_fn=heed, **pipes)
 
 
 def errors(out):
