@@ -16,8 +16,10 @@ trainer: {} # arguments of Lightning's Trainer, such as +trainer.gradient_clip_v
 
 # Nothing below changes a result, or the identity of a run.
 out: outputs/default
-accelerator: auto # auto, cpu or gpu
+accelerator: auto # auto, cpu or gpu; auto takes a GPU where that is faster
 threads: 1 # per run; with one, every launcher gives the same numbers
+time_limit: null # seconds; a run that takes longer is stopped, and recorded as failed
+stall_limit: 3600 # the same, for the time between a run's training steps, or for all of a run that has none
 overwrite: false # true redoes finished runs
 save_model: false # true keeps each fitted h, for nmmr.load_model
 wandb:

@@ -77,6 +77,14 @@ def outside():
 
 
 @pytest.fixture
+def one_process(monkeypatch):
+    """Do a sweep's fits in the test's own process, where it can count calls."""
+    from nmmr.studies.isolation import Isolated
+
+    monkeypatch.setattr(Isolated, "call", lambda _, function, arguments, listen: function(*arguments))
+
+
+@pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Run the command line in this process, from an empty folder. Gives the status, output and error text."""
     from nmmr.cli.main import main

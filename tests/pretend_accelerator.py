@@ -118,10 +118,12 @@ def main(commands):
     """Run each sweep on this device, and give what it counted."""
     from nmmr import devices
     from nmmr.cli.main import main as command
+    from nmmr.studies import isolation
     from nmmr.training import descent
     from nmmr.training import trainer as loop
 
-    loop.Trainer, devices.choose_device = trainer, lambda accelerator: DEVICE
+    loop.Trainer, devices.choose_device = trainer, lambda *_: DEVICE
+    isolation.Isolated.call = lambda _, function, arguments, listen: function(*arguments)  # to count in this process
     descent.DescentStack.check = outside_a_step(descent.DescentStack.check)
     found = []
     for arguments in commands:

@@ -3,15 +3,17 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
-from conftest import OPTIONS, ROOT, base_table, records
+from conftest import OPTIONS, PROXIES, ROOT, base_table, planned, records
 
 import nmmr
 from nmmr import devices
 from nmmr.configs import options
 from nmmr.errors import DataError
+from nmmr.studies.execution import device_for
 
 SHORT = [
     "method.steps=4",
@@ -64,6 +66,37 @@ def test_an_old_card_is_passed_over_or_refused(monkeypatch):
         assert devices.choose_device("auto").type == "cpu"
     with pytest.raises(DataError, match="cannot compute"):
         devices.choose_device("gpu")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "replicates", "expected"),
+    [
+        (["n=5000"], 1, "cpu"),
+        (["n=5000"], 20, "cuda"),
+        (["n=200"], 20, "cpu"),
+        (["n=5000", "method=dfpv"], 20, "cpu"),
+        (["n=500000"], 1, "cuda"),
+        (["n=200", "method=nmmr_v_paper"], 1, "cuda"),
+        (["n=200", "dataset=dsprite"], 1, "cuda"),
+    ],
+)
+def test_auto_takes_the_gpu_only_where_it_is_faster(overrides, replicates, expected):
+    (run,) = planned(*overrides)
+    auto, asked = (SimpleNamespace(accelerator=accelerator, start=ROOT) for accelerator in ("auto", "gpu"))
+    assert device_for(run, replicates, auto, torch.device("cuda")).type == expected
+    assert device_for(run, replicates, asked, torch.device("cuda")).type == "cuda"
+
+
+def test_a_small_table_stays_on_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: pytest.fail("The GPU was opened."))
+    assert nmmr.fit(base_table(200), **PROXIES, method="two_sls").rows_used == 200
+
+
+def test_a_sweep_keeps_convolutions_in_single_precision(cli, one_process, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    cli("method=ls", "n=100", "wandb.mode=disabled")
+    assert not torch.backends.cudnn.allow_tf32
 
 
 def test_a_job_sees_only_its_own_gpu(monkeypatch):

@@ -60,6 +60,22 @@ def test_each_result_arrives_once_and_privately_through_deletion_and_overwriting
     assert {len(run["history"]) for run in replicates(server).values()} == {len(first[kept]["history"])}
 
 
+def test_a_team_whose_runs_are_listed_late_gets_each_result_once(python, server):
+    server.lag = 600
+    for _ in range(3):
+        done = python(*ONLINE, WANDB_ENTITY="team")
+        assert done.returncode == 0, done.stderr
+    assert [run["entity"] for run in server.runs.values()] == ["team"] * 3
+    assert python(*ONLINE, "wandb.entity=team", "overwrite=true").returncode == 0
+    assert len(replicates(server)) == 2
+
+
+def test_each_entity_keeps_its_own_runs(python, server):
+    for entity in ("team", "other", "team"):
+        assert python(*ONLINE, "seed=0", WANDB_ENTITY=entity).returncode == 0
+    assert [run["entity"] for run in server.runs.values()] == ["team", "other"]
+
+
 @pytest.mark.parametrize("fault", ["down", "down for uploads", "forbidden", "unauthorised uploads"])
 def test_a_failing_server_ends_the_sweep_and_a_repeat_logs_what_is_missing(python, server, tmp_path, fault):
     server.fault = fault

@@ -11,6 +11,7 @@ from nmmr.configs import named
 from nmmr.errors import FitError
 from nmmr.methods.base import seeded
 from nmmr.training import Descent, Schedule, memory, stacking, train
+from nmmr.training.descent_stack import DescentStack
 from nmmr.training.stacking import clock, together
 
 CPU = torch.device("cpu")
@@ -20,7 +21,12 @@ CPU = torch.device("cpu")
 def stacks(monkeypatch):
     """The size of each stack that is trained."""
     sizes, run = [], stacking.run_trainer
-    monkeypatch.setattr(stacking, "run_trainer", lambda module, on: sizes.append(len(module.fits)) or run(module, on))
+
+    def spy(module, device):
+        sizes.append(len(getattr(module, "fits", [module])))
+        run(module, device)
+
+    monkeypatch.setattr(stacking, "run_trainer", spy)
     return sizes
 
 
@@ -90,6 +96,41 @@ def test_dropout_and_later_draws_do_not_depend_on_companions():
         assert all(map(torch.equal, found[:2], job(seed)[:2]))
 
 
+class Recurrent(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.LSTM(1, 8, batch_first=True)
+
+    def forward(self, values):
+        return self.layer(values[:, :, None])[0][:, -1]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("layer", [Recurrent, torch.nn.Dropout, partial(torch.nn.BatchNorm1d, 8)])
+def test_any_ordinary_layer_learns(layer):
+    for fitted, _, x, _ in all_together(partial(regress, layer=layer), 2):
+        assert (fitted[:, 0] - x[:, 0]).square().mean() < 0.5 * x[:, 0].var()
+
+
+@pytest.mark.parametrize("by_closure", [False, True])
+def test_a_loss_may_read_the_weights(by_closure):
+    network = torch.nn.Linear(2, 1)
+
+    def loss(given, x):
+        return given(x).mean() * 0 + ((network if by_closure else given).weight - 1).square().sum()
+
+    train(Descent(network, loss, (torch.ones(8, 2),), Schedule(100, 0.1, 0, 8)), CPU)
+    assert torch.allclose(network.weight, torch.ones(1, 2), atol=0.02)
+
+
+def test_an_error_in_a_stack_is_shown_and_costs_no_result(monkeypatch):
+    finish = DescentStack.on_train_end
+    monkeypatch.setattr(DescentStack, "on_train_end", lambda stack: [finish][len(stack.fits) - 1](stack))
+    with pytest.warns(RuntimeWarning, match=r"(?s)A stack of 2 failed.*IndexError"):
+        found = all_together(regress, 2)
+    assert torch.equal(found[1][0], regress(1)[0])
+
+
 def test_layers_with_other_settings_do_not_share_a_stack(stacks):
     all_together(lambda seed: regress(0, partial(torch.nn.LeakyReLU, 0.1 * (seed % 2))), 4)
     assert stacks == [2, 2]
@@ -134,7 +175,7 @@ def test_the_replicates_times_add_up_to_the_whole():
     assert 0 < min(shares) <= sum(shares) <= time.perf_counter() - start
 
 
-def test_a_sweep_stacks_a_cell_and_a_resumed_one_gives_the_same(cli, tmp_path, stacks):
+def test_a_sweep_stacks_a_cell_and_a_resumed_one_gives_the_same(cli, tmp_path, stacks, one_process):
     sweep = ["-m", "dataset=binary", "n=200", "wandb.mode=disabled"]
     cli(*sweep, "seed=range(4)", "out=whole")
     assert max(stacks) == 4

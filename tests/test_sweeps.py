@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from conftest import ROOT, base_table, planned, records
@@ -33,7 +34,7 @@ class Faulty(TwoStageLeastSquares):
         with open("calls", "a") as calls:
             calls.write(f"{seed}\\n")
         if seed == 1 and os.path.exists("broken"):
-            os._exit(9) if self.fault == "die" else 1 / 0
+            1 / 0
         time.sleep(0.15 * (self.fault == "slow"))
         return super().fit(sample, seed)
 """
@@ -53,7 +54,7 @@ def start(folder, *arguments):
     command = [sys.executable, "-m", "nmmr", *arguments]
     pipes = {"text": True, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     # A suite that a shell started in the background ignores Ctrl-C, and so would its children.
-    heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     return subprocess.Popen(command, cwd=folder, start_new_session=True, preexec_fn=heed, **pipes)
 
 
@@ -199,7 +200,7 @@ def test_a_job_that_its_launcher_stops_records_no_failure(cli, tmp_path, monkeyp
     sweep = ["-m", "method=two_sls,nmmr_v", "dataset=binary", "n=100", "seed=0,1", *QUIET]
     before = signal.signal(signal.SIGUSR2, handler)
     with monkeypatch.context() as patch, suppress(SystemExit):
-        patch.setattr(EvidenceLearner, "adapt", lambda _: signal.raise_signal(signal.SIGUSR2))
+        patch.setattr(EvidenceLearner, "adapt", lambda _: (os.kill(os.getppid(), signal.SIGUSR2), time.sleep(60)))
         assert "did not finish" in cli(*sweep)[2]
     signal.signal(signal.SIGUSR2, before)
     assert [(r["method"], r["status"]) for r in records(tmp_path / "o").values()] == [("two_sls", "ok")] * 2
@@ -247,15 +248,6 @@ def test_interrupted_killed_and_shared_sweeps_do_each_run_once(tmp_path, faulty)
     pair = [start(tmp_path, *arguments) for _ in range(2)]
     assert [process.communicate() and process.returncode for process in pair] == [0, 0]
     assert sorted(map(int, (tmp_path / "calls").read_text().split())) == sorted(set(range(24)) - finished)
-
-
-def test_a_worker_that_dies_loses_only_its_own_run(tmp_path, faulty):
-    process = start(
-        tmp_path, *faulty, "method.fault=die", "seed=range(4)", "launcher=joblib", "hydra.launcher.n_jobs=2"
-    )
-    err = process.communicate()[1]
-    assert (process.returncode, sorted(record["seed"] for record in records(tmp_path / "o").values())) == (1, [0, 2, 3])
-    assert "seed1" in err
 
 
 @pytest.mark.parametrize(

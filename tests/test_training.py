@@ -61,12 +61,27 @@ def test_double_precision_a_logger_and_a_checkpoint(cli, tmp_path):
     assert {".csv", ".ckpt"} <= {path.suffix for path in tmp_path.glob("o/runs/*/lightning/**/*")}
 
 
+@pytest.mark.parametrize("setting", ["+trainer.precision=64-true", "+trainer.accumulate_grad_batches=2"])
+def test_every_rival_network_obeys_the_trainer(cli, tmp_path, setting):
+    sweep = "-m", "method=cevae,deep_gmm,deep_iv,dfpv,iw_mm", "dataset=binary,sigmoid", "n=100", "wandb.mode=disabled"
+    short = [f"method.{key}=8" for key in ("steps", "training.steps", "first_stage.steps", "ratio.training.steps")]
+    for out, settings in (("plain", []), ("set", [setting])):
+        status, _, err = cli(*sweep, *short, "method.ratio.form=neural", *settings, f"out={out}")
+        assert status == 0, err
+    plain, changed = ({r["metrics"].get("c_mse") for r in records(tmp_path / out).values()} for out in ("plain", "set"))
+    assert (len(changed), plain & changed) == (9, {None})
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
         (["+trainer.gradient_clip=1"], "gradient_clip"),
         (["+trainer.devices=2"], "one device"),
         (["+trainer.max_steps=1", "method=ls"], "no effect"),
+        (["+trainer.limit_val_batches=1"], "no effect"),
+        (["+trainer.precision=bf16-true"], "single precision"),
+        (["+trainer.precision=16-true"], "single precision"),
+        (["+trainer.accumulate_grad_batches=2"], "sees every row"),
     ],
 )
 def test_a_trainer_setting_that_cannot_work_stops_the_sweep(cli, tmp_path, settings, cause):

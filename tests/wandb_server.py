@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 ENTITY = {"id": "entity", "name": "tester"}
@@ -23,6 +24,8 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs, self.views, self.deleted, self.received, self.fault = {}, {}, set(), [], None
+        self.lag = 0
+        """The seconds before a new run is listed. It can be fetched by its id at once."""
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def handle_error(self, request, address):
@@ -31,6 +34,11 @@ class Server(ThreadingHTTPServer):
     def delete(self, name):
         self.deleted.add(name)
         del self.runs[name]
+
+    def holds(self, name, given):
+        """Whether a run is in the entity and project that a request names."""
+        run = self.runs.get(name)
+        return run and (run["entity"], run["project"]) == (given.get("entity") or "tester", given["project"])
 
     def node(self, name):
         run = self.runs[name]
@@ -41,7 +49,7 @@ class Server(ThreadingHTTPServer):
             **{"historyLineCount": len(run["history"]), "eventsLineCount": 0, "logLineCount": 0, "eventsTail": "[]"},
             **{"historyTail": json.dumps([json.dumps(row) for row in run["history"][-1:]]), "wandbConfig": '{"t": 1}'},
             **{
-                "project": {"id": "project", "name": run["project"], "entity": ENTITY},
+                "project": {"id": "project", "name": run["project"], "entity": ENTITY | {"name": run["entity"]}},
                 "projectId": "1",
                 "user": VIEWER,
             },
@@ -53,7 +61,8 @@ class Server(ThreadingHTTPServer):
         if self.fault == "forbidden" or name in self.deleted:
             raise Refusal(403 if self.fault else 409, "permission denied" if self.fault else "this run was deleted")
         is_new = name not in self.runs
-        self.runs.setdefault(name, {"history": [], "summary": {}}).update({k: v for k, v in given.items() if v})
+        new = {"history": [], "summary": {}, "entity": "tester", "created": time.monotonic()}
+        self.runs.setdefault(name, new).update({key: value for key, value in given.items() if value})
         return {"bucket": self.node(name), "inserted": is_new, "serverSettings": {"serverMessages": []}}
 
     def graphql(self, query, given):
@@ -62,11 +71,14 @@ class Server(ThreadingHTTPServer):
             case "UpsertBucket":
                 return {"upsertBucket": self.upsert_run(given)}
             case "RunResumeStatus":
-                bucket = self.node(given["name"]) if given["name"] in self.runs else None
+                bucket = self.node(given["name"]) if self.holds(given["name"], given) else None
                 return {"model": {"id": "project", "name": "project", "entity": ENTITY, "bucket": bucket}}
+            case "Run":
+                return {"project": {"run": self.node(given["name"]) if self.holds(given["name"], given) else None}}
             case "Runs":
-                wanted = [name for name in json.loads(given["filters"])["name"]["$in"] if name in self.runs]
-                edges = [{"node": self.node(name)} for name in wanted if self.runs[name]["project"] == given["project"]]
+                wanted = [name for name in json.loads(given["filters"])["name"]["$in"] if self.holds(name, given)]
+                listed = [name for name in wanted if time.monotonic() >= self.runs[name]["created"] + self.lag]
+                edges = [{"node": self.node(name)} for name in listed]
                 page = {"edges": edges, "pageInfo": {"endCursor": None, "hasNextPage": False}}
                 return {"project": {"runCount": len(edges), "readOnly": False, "runs": page}}
             case "CreateRunFiles":

@@ -86,8 +86,8 @@ def fit(
             named("method", method) if isinstance(method, str) else method,
             named("inference", "default"),
         )
-        request = Request(
-            estimator, name, inference, int(seed), choose_device(accelerator), treated, control, among, scale
-        )
+        rows = len(columns.columns[roles.outcome].values)
+        device = choose_device(accelerator, estimator.heavy or named("gpu", "default").pays(rows))
+        request = Request(estimator, name, inference, int(seed), device, treated, control, among, scale)
         findings = investigate(columns, request, lambda stage: show(f"{name}: {stage}"))
     return Result(findings, partial(leave_each_out, columns.copy() if spare(roles) else None, request))

@@ -33,7 +33,7 @@ LAUNCHER_EXTRAS = {
 }
 GROUPS = ("dataset", "method", "experiment", "ablation", "inference", "launcher")
 KEYS = {*GROUPS, "n", "seed", "trainer", "out", "accelerator", "threads", "overwrite", "save_model", "wandb", "pack"}
-KEYS |= {"hydra"}
+KEYS |= {"time_limit", "stall_limit", "hydra"}
 
 
 def options(group: str, folder: Path = CONF) -> list[str]:
@@ -98,7 +98,7 @@ class Composer:
         if name not in options(group) and name != "null" and not self.search:
             check_name(group, name, [*options(group), *self.loader.get_group_options(group)])
 
-    def compose(self, overrides: Sequence[str], name: str = "config") -> DictConfig:
+    def compose(self, overrides: Sequence[str], name: str | None = "config") -> DictConfig:
         with translated():
             return self.loader.load_configuration(name, [*self.search, *overrides], RunMode.RUN, from_shell=False)
 
@@ -106,7 +106,8 @@ class Composer:
         """The settings in a file of conf/, or else in the user's own file of that name."""
         if name in options(group):
             return built_in_defaults(group, name)
-        return OmegaConf.to_container(self.compose([], f"{group}/{name}").get(group) or OmegaConf.create())  # type: ignore[return-value]
+        own = self.compose([f"+{group}={name}"], None).get(group)
+        return OmegaConf.to_container(own) if own else {}  # type: ignore[return-value]
 
 
 @cache

@@ -4,8 +4,22 @@ import os
 import warnings
 
 import torch
+from pydantic import PositiveInt
 
 from nmmr.errors import DataError, one_line
+from nmmr.settings import settings
+
+
+@settings
+class Payoff:
+    """The least work on which a GPU is faster than a CPU. With less, it mostly waits for operations to start."""
+
+    lone_rows: PositiveInt
+    replicates: PositiveInt
+    stacked_rows: PositiveInt
+
+    def pays(self, rows: int, replicates: int = 1) -> bool:
+        return rows >= (self.stacked_rows if replicates >= self.replicates else self.lone_rows)
 
 
 def require_gpu() -> None:
@@ -14,13 +28,13 @@ def require_gpu() -> None:
         raise DataError("accelerator=gpu, but torch finds no CUDA device. Use accelerator=auto or accelerator=cpu.")
 
 
-def choose_device(accelerator: str) -> torch.device:
-    """`auto` takes a GPU only if torch can compute on it, which a recent build cannot on an old card."""
+def choose_device(accelerator: str, pays: bool = True) -> torch.device:
+    """`auto` takes a GPU only if that `pays` and torch can compute on it, as a recent build cannot on an old card."""
     if accelerator not in ("auto", "cpu", "gpu"):
         raise DataError(f"accelerator must be auto, cpu or gpu, not {accelerator!r}.")
     if accelerator == "gpu":
         require_gpu()
-    if accelerator == "cpu" or not torch.cuda.device_count():
+    if accelerator == "cpu" or (accelerator == "auto" and not pays) or not torch.cuda.device_count():
         return torch.device("cpu")
     try:
         return _tried(torch.device("cuda", torch.cuda.current_device()))

@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -63,3 +64,14 @@ def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in settings.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
+
+
+def targets(config: Any) -> Iterator[str]:
+    """The classes and functions that a config names."""
+    if isinstance(config, list):
+        for part in config:
+            yield from targets(part)
+    elif isinstance(config, dict):
+        if "_target_" in config:
+            yield str(config["_target_"])
+        yield from targets(list(config.values()))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -40,6 +40,9 @@ class Target:
 
 
 class Benchmark(ABC):
+    images: ClassVar[bool] = False
+    """Whether its samples hold images, for which a GPU is the faster device."""
+
     @abstractmethod
     def draw(self, n: int, rng: Generator) -> Sample:
         """Simulate `n` rows. The hidden confounder does not leave this function."""

@@ -66,8 +66,10 @@ def main(arguments: list[str]) -> int:
     if given.shell_completion and os.environ.get("COMP_LINE", "").split()[1:2] in (["fit"], ["report"], ["sync"]):
         return 0
 
-    from nmmr.studies.app import Incomplete, run_one
+    from nmmr.studies.app import Incomplete, adopt_optuna, run_one
+    from nmmr.studies.isolation import dismiss
 
+    adopt_optuna()
     try:
         with as_command_line(for_hydra(given)), translated():
             hydra.main(str(CONF), "config", version_base="1.3")(run_one)()
@@ -76,6 +78,8 @@ def main(arguments: list[str]) -> int:
     except SystemExit as stop:
         if stop.code or not given.hydra_help:
             raise
+    finally:
+        dismiss()
     return 0
 
 

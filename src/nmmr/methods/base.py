@@ -77,6 +77,10 @@ class Method(ABC):
     """Whether `solve` heeds `Sample.weights`. A flexible method need not, as its rows are repeated in proportion."""
     stacks: ClassVar[bool] = False
     """Whether all of its training can be stacked. A study then prepares small samples on the CPU, even for a GPU."""
+    heavy: ClassVar[bool] = False
+    """Whether a GPU is the faster device even for one small sample."""
+    accumulates: ClassVar[bool] = True
+    """Whether its training can sum gradients over batches, as `trainer.accumulate_grad_batches` asks."""
     score_draws: ClassVar[int] = 100_000
     """The fresh rows over which a tabular benchmark averages h."""
 

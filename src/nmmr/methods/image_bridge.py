@@ -15,7 +15,8 @@ from nmmr.methods.base import Bridge
 from nmmr.methods.image_kernel import ImageKernel
 from nmmr.networks.images import Encoder, OnImages, TwoTowers, product_network
 from nmmr.settings import settings
-from nmmr.training.descent import ROW_STEP, Descent, squared_error
+from nmmr.training.descent import Descent, squared_error
+from nmmr.training.descent_stack import ROW_STEP
 from nmmr.training.evidence_fit import RANK_STEP
 from nmmr.training.learner import Schedule
 from nmmr.training.stacking import train

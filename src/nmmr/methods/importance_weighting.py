@@ -70,7 +70,7 @@ class WeightedNetwork(PerceptronMethod):
 
         def loss() -> Tensor:
             residual = outcome - network(inputs)[:, 0]
-            return (residual @ moments).square().sum() / n + self.squared_error * residual.square().mean()
+            return (residual @ moments.to(residual)).square().sum() / n + self.squared_error * residual.square().mean()
 
         schedule = Schedule(self.steps, self.learning_rate, 2 * self.penalty / n, n)
         history = train(Minimiser(network, loss, schedule), sample.device)

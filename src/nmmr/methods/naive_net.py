@@ -28,6 +28,7 @@ class NaiveNet(Method):
 
     kind = "unadjusted"
     stacks = True
+    accumulates = False
 
     def scaler(self, sample: Sample) -> Scaler:
         return Scaler.fit(sample, pixels=True, ranks=True)

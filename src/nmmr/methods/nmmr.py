@@ -36,6 +36,7 @@ class NMMR(Method):
     images: MomentImageSettings
 
     stacks = True
+    accumulates = False
 
     def scaler(self, sample: Sample) -> Scaler:
         return Scaler.fit(sample, pixels=True, ranks=True)

@@ -44,6 +44,7 @@ class PublishedNMMR(Method):
 
     pixels = True
     stacks = True
+    heavy = True
     score_draws = 1000
 
     def scaler(self, sample: Sample) -> Scaler:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from nmmr.configs import built_in_defaults, departures, options
-from nmmr.records import Record, flatten
+from nmmr.records import Record, flatten, targets
 
 
 def changed(record: Record, part: str) -> list[str]:
@@ -26,21 +26,39 @@ def _settings(record: Record, part: str) -> tuple[dict[str, Any], set[str]]:
     if part == "dataset":
         return flatten(config[part]) | {"data": config.get("data"), "path": None}, set(changed(record, part))
     trainer, inference = (flatten(config.get(key, {}), f"{key}.") for key in ("trainer", "inference"))
-    settings = flatten(config[part]) | trainer | inference | {"code": config.get("code")}
+    settings = flatten(config[part]) | trainer | inference
     shown = {*changed(record, part), *trainer, *(f"inference.{key}" for key in changed(record, "inference"))}
     return settings, shown
 
 
+def _edited(records: list[Record]) -> list[bool]:
+    """For each run, whether another of its dataset, method and version was made by other code."""
+    kinds = [(r["dataset"], r["method"], r["versions"]["nmmr"], *targets(r["config"])) for r in records]
+    codes = defaultdict(set)
+    for kind, record in zip(kinds, records, strict=True):
+        codes[kind].add(record["config"].get("code"))
+    return [len(codes[kind]) > 1 for kind in kinds]
+
+
+def _show(value: Any) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
 def labels(records: list[Record], part: str) -> list[str]:
     """Runs share a label only if they share every setting, the code and the version."""
-    show = lambda value: f"{value:.15g}" if isinstance(value, float) else str(value)
-    versions = part == "method" and len({record["versions"]["nmmr"] for record in records}) > 1
-    described, variants = [], defaultdict(set)
-    for record in records:
+    several_versions = len({record["versions"]["nmmr"] for record in records}) > 1
+    edits = _edited(records) if part == "method" else [False] * len(records)
+    described = []
+    variants = defaultdict(set)
+    for record, edited in zip(records, edits, strict=True):
         settings, shown = _settings(record, part)
-        words = frozenset((key, show(value)) for key, value in settings.items())
+        words = frozenset((key, _show(value)) for key, value in settings.items())
         always = {word for word in words if word[0] in shown}
-        name = record[part], frozenset(always | ({("nmmr", record["versions"]["nmmr"])} if versions else set()))
+        if part == "method" and several_versions:
+            always.add(("nmmr", record["versions"]["nmmr"]))
+        if edited:
+            always.add(("code", str(record["config"].get("code"))))
+        name = record[part], frozenset(always)
         described.append((name, words))
         variants[name].add(words)
     shared = {name: frozenset.intersection(*sets) for name, sets in variants.items()}

@@ -1,52 +1,79 @@
-"""The code of a user's own method, benchmark or callback, as part of a run's identity.
+"""The code that makes a result, as part of its run's identity.
 
-It is read, never imported, so that a finished sweep repeats without loading torch.
+That is the modules of the classes that the config names, those that score it, and whatever they import of nmmr or of
+the user's own. They are read, never imported, so that a finished sweep repeats without loading torch.
 """
 
 import ast
 import sys
 from collections.abc import Iterator, Sequence
+from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
 from nmmr.errors import DataError, is_installed
+from nmmr.records import targets
 from nmmr.studies.run import digest
 
+SCORE = "nmmr.studies.score"
+SCORE_INTERVALS = "nmmr.studies.coverage"
 
-def targets(config: Any) -> Iterator[str]:
-    """The classes that a config names, other than the built-in ones."""
-    if isinstance(config, dict) and not (target := str(config.get("_target_", "nmmr."))).startswith("nmmr."):
-        yield target
-    for part in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
-        yield from targets(part)
+
+def is_ours(name: str) -> bool:
+    return name.partition(".")[0] == "nmmr"
+
+
+def entry_points(config: dict[str, Any]) -> tuple[str, ...]:
+    """The names from which all of a run's code is reached."""
+    return *targets(config), SCORE_INTERVALS if "inference" in config else SCORE
 
 
 def code_digest(names: Sequence[str], folders: Sequence[Path]) -> str:
-    """A hash of these classes' modules, and of the user's modules that they import. Comments do not count."""
-    search = [*sys.path, *map(str, folders)]
-    sources: dict[str, str] = {}
-    queue = [module for name in names for module in _modules(name, search)]
-    for name, path in queue:
-        if name in sources:
-            continue
-        try:
-            tree = ast.parse(path.read_bytes())
-        except SyntaxError as error:
-            raise DataError(f"{path}, line {error.lineno}: {error.msg}.") from error
-        sources[name] = ast.unparse(tree)
-        imported = _imports(tree, name if path.stem == "__init__" else name.rpartition(".")[0])
-        if not is_installed(path):
-            queue += [found for name in imported for found in _modules(name, search) if not is_installed(found[1])]
-    return digest(sources)
+    """A hash of the modules behind these names, and of those that they import, other than libraries'."""
+    search = [str(Path(__file__).parents[2]), *sys.path, *map(str, folders)]
+    hashes: dict[str, str] = {}
+    queue = list(names)
+    for dotted in queue:
+        for module, path in _modules(dotted, search):
+            is_library = is_installed(path) and not is_ours(module)
+            if module in hashes or (is_library and dotted not in names):
+                continue
+            package = module if path.stem == "__init__" else module.rpartition(".")[0]
+            try:
+                hashes[module], imported = _read(path.read_bytes(), package)
+            except SyntaxError as error:
+                raise DataError(f"{path}, line {error.lineno}: {error.msg}.") from error
+            if not is_library:
+                queue += [name for name in imported if name not in queue]
+    return digest(hashes)
 
 
-def _modules(dotted: str, search: Sequence[str] | None) -> Iterator[tuple[str, Path]]:
+@cache
+def _read(source: bytes, package: str) -> tuple[str, list[str]]:
+    """A hash of the statements that run, and the names that they import."""
+    tree = _OnlyWhatRuns().visit(ast.parse(source))
+    return digest(ast.unparse(tree)), list(_imports(tree, package))
+
+
+class _OnlyWhatRuns(ast.NodeTransformer):
+    """Drops docstrings, and the imports that only a type checker follows. Comments are not in the tree."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else node
+
+    def visit_If(self, node: ast.If) -> Any:
+        is_for_types = isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING"
+        return node.orelse if is_for_types else self.generic_visit(node)
+
+
+def _modules(dotted: str, search: Sequence[str]) -> Iterator[tuple[str, Path]]:
     """The source files along a dotted name."""
     parts = dotted.split(".")
     for depth, part in enumerate(parts, 1):
-        if not (search and (spec := PathFinder.find_spec(part, search))):
+        spec = PathFinder.find_spec(part, search) if search else None
+        if spec is None:
             return
         if spec.origin and spec.origin.endswith(".py"):
             yield ".".join(parts[:depth]), Path(spec.origin)
@@ -54,9 +81,10 @@ def _modules(dotted: str, search: Sequence[str] | None) -> Iterator[tuple[str, P
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
+    depth = len(package.split(".")) if package else 0
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.level <= len(package.split(".")) * bool(package):
+        elif isinstance(node, ast.ImportFrom) and node.level <= depth:
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{module}.{alias.name}" for alias in node.names)

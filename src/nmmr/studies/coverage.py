@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from nmmr.benchmarks.base import Target
+from nmmr.benchmarks.base import Benchmark, Target
 from nmmr.data.sample import Sample
 from nmmr.errors import Unsupported
 from nmmr.inference.analysis import Request, analyse
@@ -17,7 +17,19 @@ from nmmr.inference.overlap import Support
 from nmmr.inference.question import Asked
 from nmmr.inference.recipe import Inference
 from nmmr.methods.base import Method
+from nmmr.records import Record
+from nmmr.studies.score import target_of
 from nmmr.tables.table import Arms, Table, Treatment
+from nmmr.training.stacking import clock
+
+
+def analyse_and_score(
+    benchmark: Benchmark, method: Method, inference: Inference, sample: Sample, seed: int, device: torch.device
+) -> Record:
+    target = target_of(benchmark, method.score_draws)
+    start = clock()
+    metrics, curve = score_intervals(sample, target, method, inference, seed, device)
+    return {"metrics": metrics | {"fit_seconds": clock() - start}, "curve": curve}
 
 
 def score_intervals(

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, PositiveInt
+from pydantic import BeforeValidator, PositiveFloat, PositiveInt
 
 from nmmr.settings import settings
 
@@ -32,6 +32,8 @@ class Options:
     out: Path
     accelerator: Literal["auto", "cpu", "gpu"]
     threads: PositiveInt
+    time_limit: PositiveFloat | None
+    stall_limit: PositiveFloat | None
     overwrite: bool
     save_model: bool
     wandb: Tracking

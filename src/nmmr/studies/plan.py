@@ -5,7 +5,7 @@ would cost more than a tenth of a second each, even for runs that are already fi
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -21,14 +21,14 @@ from pydantic import ValidationError
 from nmmr.configs import CONF, GROUPS, KEYS, Composer, explain, no_setting, options, translated
 from nmmr.errors import DataError
 from nmmr.limits import FEWEST_ROWS, MOST_ROWS
-from nmmr.records import flatten
-from nmmr.studies.code import code_digest, targets
+from nmmr.records import flatten, targets
+from nmmr.studies.code import code_digest, entry_points, is_ours
 from nmmr.studies.grid import MOST_RUNS, choices, parse
 from nmmr.studies.options import Options
 from nmmr.studies.run import Run, file_digest
 from nmmr.studies.trainer_config import OBSERVERS, trainer_arguments
 
-OPTIONS = ("out", "accelerator", "threads", "overwrite", "save_model", "wandb", "pack")
+OPTIONS = ("out", "accelerator", "threads", "time_limit", "stall_limit", "overwrite", "save_model", "wandb", "pack")
 FIXED = {"experiment", "launcher", *OPTIONS}
 
 
@@ -62,8 +62,8 @@ def plan_grid(composer: Composer, master: DictConfig, listed: Sequence[str], giv
     if not 0 < (count := prod(map(len, axes.values()))) <= MOST_RUNS:
         raise DataError(f"That is {count:,} runs; a sweep takes 1 to {MOST_RUNS:,}.")
 
-    plain = lambda key: overrides[key].get_key_element() == key
-    direct = [key for key in axes if key not in GROUPS and plain(key) and key.split(".")[0] not in FIXED]
+    plain = [key for key in axes if overrides[key].get_key_element() == key]
+    direct = [key for key in plain if key not in GROUPS and key.split(".")[0] not in FIXED]
     values = {key: [override.value() for override in parse(axes[key])] for key in direct}
     files = list(product(*(lines for key, lines in axes.items() if key not in direct)))
     shared = [line for line in master.hydra.overrides.hydra if line.startswith("hydra.searchpath")]
@@ -93,8 +93,12 @@ def plan_grid(composer: Composer, master: DictConfig, listed: Sequence[str], giv
 
 def _composed(compose: Callable[[tuple[str, ...]], DictConfig], files: list[tuple[str, ...]]) -> list[DictConfig]:
     """An ablation reaches only the methods that have its settings."""
-    configs, fitting = [], set()
-    keys = lambda config: flatten(OmegaConf.to_container(config.method)).keys()  # type: ignore[arg-type]
+
+    def keys(config: DictConfig) -> set[str]:
+        return set(flatten(OmegaConf.to_container(config.method)))  # type: ignore[arg-type]
+
+    configs = []
+    fitting = set()
     for lines in files:
         plain = tuple(line for line in lines if not line.startswith("ablation="))
         fits = plain == lines or keys(compose(lines)) <= keys(compose(plain))
@@ -124,8 +128,12 @@ def _in_order(runs: list[Run], block: int) -> list[Run]:
 
     A dataset's cells are neighbours, and so share its test rows, which can cost more than a fit.
     """
-    ranks = lambda values: {value: rank for rank, value in enumerate(dict.fromkeys(values))}
-    seeds, cells = ranks(sorted(run.config["seed"] for run in runs)), ranks(run.cell for run in runs)
+
+    def ranks(values: Iterable[Any]) -> dict[Any, int]:
+        return {value: rank for rank, value in enumerate(dict.fromkeys(values))}
+
+    seeds = ranks(sorted(run.config["seed"] for run in runs))
+    cells = ranks(run.cell for run in runs)
     datasets = ranks(repr(run.config["dataset"]) for run in runs)
 
     def place(run: Run) -> tuple[int, ...]:
@@ -180,13 +188,13 @@ def _run(config: DictConfig, names: Any, settings: Options, code: Callable[[tupl
         run["data"] = file_digest(settings.start / str(path))
     trainer = trainer_arguments(_plain(config.trainer)) if config.trainer and _trains(run["method"]) else {}
     run |= {"trainer": kept} if (kept := {key: trainer[key] for key in trainer if key not in OBSERVERS}) else {}
-    run |= {"code": code(own)} if (own := tuple(targets(run))) else {}
+    run["code"] = code(entry_points(run))
     return Run(names["dataset"], names["method"], run, settings.out, trainer)
 
 
 def _trains(method: dict[str, Any]) -> bool:
     """Every built-in network has `training` settings. A user's own method may train whatever its settings."""
-    return any(targets(method)) or any("training." in key for key in flatten(method))
+    return not all(map(is_ours, targets(method))) or any("training." in key for key in flatten(method))
 
 
 def _check_trainer_is_used(config: DictConfig, runs: list[Run]) -> None:

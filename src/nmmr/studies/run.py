@@ -37,7 +37,7 @@ class Run:
     config: dict[str, Any]
     """All that affects the result: dataset, method, n, seed, any inference and trainer, and hashes.
 
-    Those are `data`, of any file that is read, and `code`, of a user's own classes.
+    Those are `data`, of any file that is read, and `code`, of the modules that make the result.
     """
     out: Path
     trainer: dict[str, Any] = field(default_factory=dict)
@@ -78,9 +78,9 @@ class Run:
         return self.folder / "logged"
 
     @property
-    def started(self) -> Path:
-        """An empty file that is there during a fit, and so after a fit that died."""
-        return self.folder / "started"
+    def progress(self) -> Path:
+        """A line on the training under way, for the sweep's progress bar."""
+        return self.folder / "progress"
 
     def stamp(self) -> int | None:
         """Changes whenever the result is replaced."""

@@ -1,42 +1,26 @@
 """Fit one configuration and score it against the truth."""
 
-import json
 from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from nmmr.benchmarks.base import Benchmark, Target
-from nmmr.configs import build
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
-from nmmr.errors import DataError, FitError, Unsupported, located, one_line
+from nmmr.errors import FitError
 from nmmr.kernels.gaussian import gram, median_distance
 from nmmr.kernels.losses import ExactKernel, moment_loss
 from nmmr.methods.base import Bridge, Method
-from nmmr.records import Record, new_record
-from nmmr.studies.coverage import score_intervals
-from nmmr.studies.run import Run
+from nmmr.records import Record
 from nmmr.training.stacking import clock
 
 HELD_OUT_ROWS = 2000
-HOST_ROWS = 20_000
-"""Up to this size, a method that stacks sends only its training to a GPU. The rest is too many tiny operations."""
-
-
-@lru_cache(4)
-def _built(config: str, *content: str | None) -> Any:
-    """Replicates share one object, and so can share a stack."""
-    return build(json.loads(config))
-
-
 _TARGETS: list[tuple[Benchmark, int, Target]] = []
 
 
-def _target(benchmark: Benchmark, draws: int) -> Target:
+def target_of(benchmark: Benchmark, draws: int) -> Target:
     """The last one is kept, as drawing it can take longer than a fit."""
     if not (_TARGETS and _TARGETS[0][0] is benchmark and _TARGETS[0][1] == draws):
         _TARGETS[:] = [(benchmark, draws, benchmark.target(draws))]
@@ -51,46 +35,11 @@ def own_rows(target: Target, draws: int, seed: int) -> Target:
     return replace(target, rows=target.rows[torch.as_tensor(chosen)], response=None)
 
 
-def prepare(run: Run, start: Path) -> tuple[Benchmark, Method, int]:
-    """Build a run's benchmark and method, which checks their settings. A file's path is taken from `start`."""
-    config = run.config
-    dataset = config["dataset"] | ({"path": str(start / str(config["dataset"]["path"]))} if "data" in config else {})
-    benchmark = _built(json.dumps(dataset), config.get("data"), config.get("code"))
-    method = _built(json.dumps(config["method"]), config.get("code"))
-    for name, built, base in ((run.dataset, benchmark, Benchmark), (run.method, method, Method)):
-        if not isinstance(built, base):
-            raise DataError(f"The _target_ of {name} must be a subclass of {base.__module__}.{base.__name__}.")
-    if "inference" in run.config:
-        build(run.config["inference"])
-    return benchmark, method, benchmark.size(run.config["n"])
-
-
-def execute(run: Run, device: torch.device, start: Path) -> tuple[Record, Bridge | None]:
-    """The run's record, and its fitted h. Whatever goes wrong in it becomes the record's reason."""
-    record: Record = new_record(run.dataset, run.method, run.config) | {"device": device.type}
-    try:
-        benchmark, method, record["n"] = prepare(run, start)
-        record |= {"traits": traits} if (traits := benchmark.traits()) else {}
-        sample, seed = benchmark.sample(record["n"], record["seed"]), record["seed"]
-        if "inference" in run.config:
-            target, began = _target(benchmark, method.score_draws), clock()
-            metrics, curve = score_intervals(sample, target, method, build(run.config["inference"]), seed, device)
-            return record | {"metrics": metrics | {"fit_seconds": clock() - began}, "curve": curve}, None
-        on_host = method.stacks and len(sample) <= HOST_ROWS
-        scores, bridge = fit_and_score(benchmark, method, sample if on_host else sample.to(device), seed)
-        return record | scores, bridge
-    except Unsupported as error:
-        return record | {"status": "skipped", "reason": str(error)}, None
-    except Exception as error:
-        reason = one_line(error) if isinstance(error, DataError | FitError) else located(error)
-        return record | {"status": "failed", "reason": reason}, None
-
-
 def fit_and_score(benchmark: Benchmark, method: Method, sample: Sample, seed: int) -> tuple[Record, Bridge]:
     start = clock()
     bridge = method.fit(sample, seed)
     seconds = clock() - start
-    target = own_rows(_target(benchmark, max(method.score_draws, Method.score_draws)), method.score_draws, seed)
+    target = own_rows(target_of(benchmark, max(method.score_draws, Method.score_draws)), method.score_draws, seed)
     metrics, curve = score(bridge, target, benchmark.error_scale(sample), sample.device)
     if target.truth is not None:
         metrics["held_out_loss"] = held_out_loss(bridge, benchmark, seed, sample.device)

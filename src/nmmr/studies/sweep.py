@@ -11,21 +11,26 @@ from nmmr.configs import departures
 from nmmr.records import Record, read_record
 from nmmr.reports.summary import summary_text
 from nmmr.storage import check_folder, keep_caches_in
+from nmmr.studies.isolation import isolated
+from nmmr.studies.options import Options
 from nmmr.studies.plan import Plan
-from nmmr.studies.run import digest
+from nmmr.studies.run import Run
 from nmmr.studies.tracking import Board
 from nmmr.studies.uploads import Replicate
 from nmmr.studies.worker import Task, set_up
 
 
-def sweep(plan: Plan, do: Callable[[list[Task]], dict[str, str]]) -> bool:
-    """Whether all went well. `do` fits some runs, and returns the problems that left no record."""
+def sweep(plan: Plan, do: Callable[[list[Task]], dict[str, str]], local: bool = True) -> bool:
+    """Whether all went well.
+
+    `do` fits some runs, and returns the problems that left no record. If it is not `local`, this machine needs no GPU.
+    """
     options = plan.options
     check_folder(options.out)
     keep_caches_in(options.out / ".cache")
     board, tasks = Board(options.out, options.wandb), _missing(plan)
     if tasks:
-        _check(plan, tasks)
+        isolated(_check, [task.run for task in tasks], options, options.accelerator == "gpu" and local)
         options.out.mkdir(parents=True, exist_ok=True)
     problems = do(tasks) if tasks else {}
 
@@ -71,24 +76,12 @@ def _missing(plan: Plan) -> list[Task]:
     return tasks
 
 
-def _check(plan: Plan, tasks: list[Task]) -> None:
+def _check(runs: list[Run], options: Options, needs_gpu: bool) -> None:
     """Catch an impossible setting before the first job starts."""
-    import torch
+    from nmmr.devices import require_gpu
+    from nmmr.studies.execution import check_settings
 
-    from nmmr.studies.score import prepare
-    from nmmr.training.trainer import make_trainer
-
-    set_up(plan.options)
-    checked: set[str] = set()
-    for run in (task.run for task in tasks):
-        parts = [
-            [run.config["dataset"], run.config["n"]],
-            run.config["method"],
-            run.config.get("inference"),
-            run.trainer,
-        ]
-        if not (found := set(map(digest, parts))) <= checked:
-            prepare(run, plan.options.start)
-            if run.trainer:
-                make_trainer(run.trainer, torch.device("cpu"))
-            checked |= found
+    set_up(options)
+    check_settings(runs, options.start)
+    if needs_gpu:
+        require_gpu()

@@ -32,7 +32,8 @@ class Board:
     """One W&B project. After one failure it leaves the rest for the next sweep, rather than wait on each."""
 
     def __init__(self, out: Path, settings: Tracking) -> None:
-        self.out, self.settings = out, settings
+        self.out = out
+        self.settings = replace(settings, entity=settings.entity or os.environ.get("WANDB_ENTITY"))  # type: ignore[type-var]
         self.project = f"{self.settings.entity or ''}/{self.settings.project}"
         self.problems: dict[str, str] = {}
         self.for_agent = self.settings.mode == "online" and "WANDB_SWEEP_ID" in os.environ
@@ -63,7 +64,10 @@ class Board:
     def entry(self, upload: Upload) -> Entry:
         if isinstance(upload, Replicate) and upload.ledger.exists() and not upload.ledger.stat().st_size:
             return Entry(digest([str(self.out), upload.run.id]), upload.state, True)  # as 0.2.0 stored it
-        return read_entries(upload.ledger).get(self.project, Entry())
+        entries = read_entries(upload.ledger)
+        # A run that was logged with no entity named may be this entity's. Online, the server will say.
+        unnamed = entries.get(f"/{self.settings.project}") if self.settings.mode == "online" else None
+        return entries.get(self.project) or unnamed or Entry()
 
     def missing(self, uploads: Sequence[Upload]) -> list[Upload]:
         """Offline, the ledger says what is missing. Online, the server does."""
@@ -76,18 +80,31 @@ class Board:
         lacking = [upload for upload, entry in entries if not entry.done or entry.state != upload.state]
         return list(uploads) if self.for_agent else lacking if self.active else []
 
-    def reconcile(self, entries: list[tuple[Upload, Entry]]) -> None:
-        api = self.client().Api(timeout=self.settings.timeout)
-        path = f"{self.settings.entity or api.default_entity}/{self.settings.project}"
-        ids = [name for _, entry in entries for name in (entry.id, *entry.superseded) if name]
+    def find(self, ids: list[str]) -> dict[str, Any]:
+        """The server's runs among these. Its listing can lag by minutes, so any that it lacks are asked for by id."""
+        wandb = self.client()
+        from wandb.apis.public.runs import RunNotFoundError
+
+        api = wandb.Api(timeout=self.settings.timeout)
+        path = f"{self.settings.entity or api.settings['entity'] or api.default_entity}/{self.settings.project}"
         found: dict[str, Any] = {}
         for start in range(0, len(ids), PAGE):
             try:
                 page = api.runs(path, {"name": {"$in": ids[start : start + PAGE]}}, per_page=PAGE, lazy=False)
-                found |= {run.id: run for run in page}
+                found |= {run.id: run for run in page if "status" in run.summary_metrics}
             except ValueError as error:
                 if "Could not find project" not in str(error):
                     raise
+        for name in set(ids) - found.keys():
+            try:
+                found[name] = api.run(f"{path}/{name}")
+            except wandb.errors.CommError as error:
+                if not isinstance(error.exc, RunNotFoundError):
+                    raise
+        return found
+
+    def reconcile(self, entries: list[tuple[Upload, Entry]]) -> None:
+        found = self.find([name for _, entry in entries for name in (entry.id, *entry.superseded) if name])
         for upload, entry in entries:
             before = replace(entry)
             for old in (found[name] for name in entry.superseded if name in found):

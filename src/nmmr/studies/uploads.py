@@ -23,8 +23,8 @@ def without_private(record: Record) -> Record:
         config["dataset"] = {"id": digest(config["dataset"] | {"path": None})}
         public["curve"] = record["curve"] | {"treatment": list(range(len(record["curve"]["treatment"])))}
     if "trainer" in config:
-        hidden = lambda value: digest(value) if isinstance(value, dict | list) else value
-        config["trainer"] = {key: hidden(value) for key, value in config["trainer"].items()}
+        nested = {key: digest(value) for key, value in config["trainer"].items() if isinstance(value, dict | list)}
+        config["trainer"] = config["trainer"] | nested
     return public | {"config": config}
 
 

@@ -1,29 +1,22 @@
-"""Adam on any network and any loss of a batch, for a stack of replicates."""
+"""Adam on any network and any loss of a batch: in a stack of replicates where that is possible, or else alone."""
 
 import math
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, vmap
-from torch.nn.functional import linear, pad
-from torch.overrides import TorchFunctionMode
 
 from nmmr.training.batches import batches
-from nmmr.training.learner import Learner, Schedule, divergence
+from nmmr.training.descent_stack import ROW_STEP, DescentStack, Loss
+from nmmr.training.learner import Learner, Schedule
 from nmmr.training.stacking import Stackable
 
-Loss = Callable[..., Tensor]
-"""From a network and a batch of each tensor of the data to a number."""
-
-LANES = 64
-"""A replicate's weights fill whole vector registers, as Adam rounds a remainder differently."""
 LARGEST_KERNEL = 2048
 """A loss may build a matrix of its batch's pairs, up to about this many rows."""
-ROW_STEP = 8
-"""Rounding also depends on alignment. A random batch is cut to a multiple of this; any other batch trains alone."""
 
 
 def squared_error(network: Callable[..., Tensor], outcome: Tensor, *inputs: Tensor) -> Tensor:
@@ -46,17 +39,33 @@ class Descent(Stackable):
     score: Loss | None = None
 
     def __post_init__(self) -> None:
-        self.history, self.best_loss = [], math.inf
+        self.history = []
+        self.best_loss = math.inf
         self.seed = int(torch.randint(2**62, ()))
 
+    @cached_property
+    def stacks(self) -> bool:
+        """Whether `torch.vmap` can take a step: not with dropout, recurrent layers, or a loss that reads weights."""
+        own = [weights for weights in self.network.parameters() if weights.requires_grad]
+        try:
+            with warnings.catch_warnings(), torch.enable_grad():
+                warnings.filterwarnings("error", "There is a performance drop")
+                trial = DescentStack([self], self.data[0].device)
+                *outside, _ = torch.autograd.grad(trial.loss().sum(), [*own, trial.weights], allow_unused=True)
+        except Exception:  # one that is not due to vmap comes again when the network trains alone
+            return False
+        return all(gradient is None for gradient in outside)
+
     def key(self) -> Hashable:
-        shapes = [
-            (part.shape, part.dtype) for part in (*self.data, *self.held_out, *self.network.state_dict().values())
-        ]
+        n = len(self.data[0])
+        size = self.schedule.batch_size
+        misaligned = n % ROW_STEP if n <= size else size < 2 * ROW_STEP
+        if misaligned or not self.stacks:
+            return id(self)
+        tensors = *self.data, *self.held_out, *self.network.state_dict().values()
+        shapes = tuple((part.shape, part.dtype) for part in tensors)
         layers = tuple(map(_signature, self.network.modules()))
-        n, size = len(self.data[0]), self.schedule.batch_size
-        alone = (n % ROW_STEP if n <= size else size < 2 * ROW_STEP) and id(self)
-        return self.loss, self.score, self.schedule, tuple(shapes), layers, alone
+        return self.loss, self.score, self.schedule, shapes, layers
 
     def size(self) -> int:
         rows = min(len(self.data[0]), self.schedule.batch_size)
@@ -68,103 +77,49 @@ class Descent(Stackable):
             + sum(4 * weights.nbytes for weights in self.network.parameters())
         )
 
-    def stack(self, fits: Sequence["Descent"], device: torch.device) -> "DescentStack":
-        return DescentStack(fits, device)
+    def stack(self, fits: Sequence["Descent"], device: torch.device) -> Learner:
+        return DescentStack(fits, device) if self.stacks else LoneDescent(self, device)
 
 
 def _signature(layer: nn.Module) -> Any:
     """All that a stack takes from its first network. Stacked convolutions round differently, so they train alone."""
-    plain = lambda value: value if isinstance(value, int | float | str | tuple | None) else id(value)
-    settings = tuple((name, plain(value)) for name, value in vars(layer).items() if name[0] != "_" and value != [])
+    settings = tuple(
+        (name, value if isinstance(value, int | float | str | tuple | None) else id(value))
+        for name, value in vars(layer).items()
+        if name[0] != "_" and value != []
+    )
     return (id(layer) if "Conv" in type(layer).__name__ else type(layer)), settings
 
 
-class _ThinLayers(TorchFunctionMode):
-    """A layer with one input or output, as a product and a sum. BLAS rounds it differently in a stack and alone."""
+class LoneDescent(Learner):
+    """The same training in ordinary PyTorch."""
 
-    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
-        if function is not linear or keywords or min(arguments[1].shape) > 1:
-            return function(*arguments, **keywords or {})
-        values, weight, *bias = arguments
-        return sum((part for part in bias if part is not None), (values.unsqueeze(-2) * weight).sum(-1))
+    def __init__(self, fit: Descent, device: torch.device) -> None:
+        super().__init__(fit.schedule, self.held_out_loss if fit.held_out else None)
+        self.fit = fit
+        self.network = fit.network.train()
+        self.data = [part.to(device) for part in fit.data]
+        self.unseen = [part.to(device) for part in fit.held_out]
+        self.home = next(fit.network.parameters()).new_empty(0)
+        generator = torch.Generator().manual_seed(fit.seed)
+        self.stream = batches(len(fit.data[0]), fit.schedule.batch_size, device, generator)
 
-
-class DescentStack(Learner):
-    """Each row of `weights` holds all of one replicate's."""
-
-    def __init__(self, fits: Sequence[Descent], device: torch.device) -> None:
-        super().__init__(fits[0].schedule)
-        self.fits, self.first = fits, fits[0]
-        stack = lambda parts: torch.stack([part.detach() for part in parts]).to(device)
-        learnt = {name: value for name, value in self.first.network.named_parameters() if value.requires_grad}
-        self.shapes = {name: value.shape for name, value in learnt.items()}
-        states = [dict(fit.network.named_parameters()) | dict(fit.network.named_buffers()) for fit in fits]
-        names = {id(value): name for name, value in states[0].items()}
-        self.places = {
-            place: names[id(value)]
-            for prefix, layer in self.first.network.named_modules()
-            for place, value in (*layer.named_parameters(prefix, False), *layer.named_buffers(prefix, False))
-        }
-        """Each tensor's name, under every layer that holds it."""
-        self.fixed = {name: stack(state[name] for state in states) for name in states[0] if name not in learnt}
-        weights = stack(torch.cat([state[name].flatten() for name in learnt]) for state in states)
-        self.sizes = [*(shape.numel() for shape in self.shapes.values()), -weights.shape[1] % LANES]
-        self.weights = nn.Parameter(pad(weights, (0, self.sizes[-1])))
-        self.data = [stack(parts) for parts in zip(*(fit.data for fit in fits), strict=True)]
-        self.unseen = [stack(parts) for parts in zip(*(fit.held_out for fit in fits), strict=True)]
-        n, cpu = len(self.first.data[0]), torch.device("cpu")
-        self.streams = [batches(n, self.schedule.batch_size, cpu, torch.Generator().manual_seed(f.seed)) for f in fits]
-        self.kept: list[dict[str, Tensor] | None] = [None] * len(fits)
-        for fit in fits:
-            fit.history, fit.best_loss, fit.error = [], math.inf, None
-
-    def state(self) -> dict[str, Tensor]:
-        parts = zip(self.shapes.items(), self.weights.split(self.sizes, 1), strict=False)
-        return {name: part.view(-1, *shape) for (name, shape), part in parts} | self.fixed
-
-    def each(self, function: Loss, batch: list[Tensor]) -> Tensor:
-        network = self.first.network.train(self.training)
-
-        def one(state: dict[str, Tensor], *rows: Tensor) -> Tensor:
-            placed = {place: state[name] for place, name in self.places.items()}
-
-            def forward(*inputs: Tensor) -> Tensor:
-                with _ThinLayers():
-                    return functional_call(network, placed, inputs, tie_weights=False)
-
-            return function(forward, *rows)
-
-        # Dropout in a stack would draw on its companions' random numbers. The error sends each to train alone.
-        batch = [part.to(self.weights.dtype) if part.is_floating_point() else part for part in batch]
-        return vmap(one, randomness="different" if len(self.fits) == 1 else "error")(self.state(), *batch)
+    def evaluate(self, function: Loss, batch: Sequence[Tensor]) -> Tensor:
+        dtype = next(self.network.parameters()).dtype
+        return function(self.network, *(part.to(dtype) if part.is_floating_point() else part for part in batch))
 
     def loss(self) -> Tensor:
-        drawn: list[Any] = [next(stream) for stream in self.streams]
-        if isinstance(drawn[0], slice):
-            return self.each(self.first.loss, self.data)
-        count = len(drawn[0]) // ROW_STEP * ROW_STEP or len(drawn[0])
-        rows = torch.stack(drawn)[:, :count] + self.data[0].shape[1] * torch.arange(len(drawn))[:, None]
-        rows = rows.flatten().to(self.weights.device, non_blocking=True)
-        batch = [part.flatten(0, 1).index_select(0, rows).unflatten(0, (len(drawn), -1)) for part in self.data]
-        return self.each(self.first.loss, batch)
+        rows = next(self.stream)
+        return self.evaluate(self.fit.loss, [part[rows] for part in self.data])
 
-    def check(self, step: int, loss: Tensor) -> None:
-        scores = self.each(self.first.score or self.first.loss, self.unseen) if self.unseen else loss + math.inf
-        found = torch.stack([loss, self.weights.abs().amax(1), scores], 1).tolist()
-        state = self.on_host() if self.unseen else {}
-        for index, (fit, (value, largest, score)) in enumerate(zip(self.fits, found, strict=True)):
-            fit.history.append((step, value))
-            fit.error = fit.error or divergence(step, value, largest)
-            if score < fit.best_loss:
-                fit.best_loss, self.kept[index] = score, state
-        self.trainer.should_stop |= all(fit.error for fit in self.fits)
-
-    def on_host(self) -> dict[str, Tensor]:
-        return {name: value.detach().to("cpu", copy=True) for name, value in self.state().items()}
+    def held_out_loss(self) -> Tensor:
+        return self.evaluate(self.fit.score or self.fit.loss, self.unseen)
 
     def on_train_end(self) -> None:
-        last = self.on_host()
-        for index, fit in enumerate(self.fits):
-            state = {name: value[index] for name, value in (self.kept[index] or last).items()}
-            fit.network.eval().load_state_dict(state, strict=False)
-            fit.finished = True
+        super().on_train_end()
+        self.fit.history = self.history
+        self.fit.best_loss = self.best_loss
+        self.fit.finished = True
+
+    def hand_back(self) -> None:
+        self.network.to(self.home.device, self.home.dtype).eval()

@@ -1,7 +1,8 @@
 """LightningModules that are trained by Adam."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 
 from nmmr.errors import FitError
 from nmmr.settings import settings
-from nmmr.training.trainer import History, Trainable
+from nmmr.training.trainer import History, Trainable, current
 
 CHECKS = 30
 """How often in a fit the loss is recorded and the weights are checked."""
@@ -32,6 +33,26 @@ def divergence(step: int, loss: float, largest_weight: float) -> FitError | None
     if math.isfinite(loss) and largest_weight < LARGEST_WEIGHT:
         return None
     return FitError(f"Training diverged by step {step} (loss {loss:.3g}). Lower the learning rate.")
+
+
+@contextmanager
+def in_any_precision(module: nn.Module) -> Iterator[None]:
+    """Lightning's `64-true` converts the weights but not the data. Each layer converts its inputs until the end."""
+    if not current().trainer.get("precision"):
+        yield
+        return
+
+    def convert(layer: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        dtype = next(layer.parameters()).dtype
+        return tuple(part.to(dtype) if torch.is_tensor(part) and part.is_floating_point() else part for part in inputs)
+
+    before = next(module.parameters()).dtype
+    layers = [layer for layer in module.modules() if list(layer.parameters(recurse=False))]
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(convert))
+        yield
+    module.to(before)
 
 
 class Learner(Trainable):

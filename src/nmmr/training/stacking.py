@@ -6,10 +6,11 @@ it ends with the numbers that it would have had alone.
 """
 
 import time
+import traceback
+import warnings
 from abc import ABC, abstractmethod
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ import torch
 from greenlet import getcurrent, greenlet
 
 from nmmr.errors import FitError
-from nmmr.training.learner import Learner
+from nmmr.training.learner import Learner, in_any_precision
 from nmmr.training.memory import Room
 from nmmr.training.trainer import History, Trainable, current, run_trainer
 
@@ -42,8 +43,9 @@ class Stackable(ABC):
 
 
 class _Replicate(greenlet):
-    def __init__(self, job: Callable[[], Any]) -> None:
+    def __init__(self, job: Callable[[], Any], number: int) -> None:
         super().__init__(job)
+        self.number = number
         self.gr_context = copy_context()
         self.away = 0.0
         """The seconds that it has waited, less its share of the stacks that it was in."""
@@ -67,7 +69,8 @@ def clock() -> float:
 def train(learner: Learner | Stackable, device: torch.device) -> History:
     """Train in place, and return the recorded losses."""
     if isinstance(learner, Learner):
-        run_trainer(learner, device)
+        with in_any_precision(learner):
+            run_trainer(learner, device)
         learner.to(device).eval()
         return learner.history
     # A trainer's settings, such as clipping or early stopping, would tie each replicate to its companions.
@@ -81,15 +84,22 @@ def train(learner: Learner | Stackable, device: torch.device) -> History:
     return learner.history
 
 
-def together(jobs: Iterable[Callable[[], Any]], room: Room | None = None) -> None:
-    """Do the jobs, as many at once as there is room for."""
-    queue, room = deque(jobs), room or Room()
+def together(
+    jobs: Iterable[Callable[[], Any]], room: Room | None = None, on_turn: Callable[[list[int]], None] = lambda _: None
+) -> None:
+    """Do the jobs, as many at once as there is room for.
+
+    `on_turn` is told the position of each job that is about to go on after a wait, and those of each stack.
+    """
+    queue = deque(enumerate(jobs))
+    room = room or Room()
     waiting: list[_Replicate] = []
 
     def resume(replicate: _Replicate) -> None:
         with torch.set_grad_enabled(torch.is_grad_enabled()):
             replicate.switch()
-        waiting.extend([replicate] * (not replicate.dead))
+        if not replicate.dead:
+            waiting.append(replicate)
 
     with torch.random.fork_rng(devices=[]):
         try:
@@ -97,27 +107,39 @@ def together(jobs: Iterable[Callable[[], Any]], room: Room | None = None) -> Non
                 if not waiting:
                     room.start()
                     while queue and not (waiting and room.is_full(waiting[0].waiting[0].size(), len(waiting))):
-                        resume(_Replicate(queue.popleft()))
-                for replicate in _train_first(waiting, room) if waiting else ():
-                    waiting.remove(replicate)
-                    resume(replicate)
+                        number, job = queue.popleft()
+                        resume(_Replicate(job, number))
+                if waiting:
+                    members = _first_stack(waiting, room)
+                    on_turn([member.number for member in members])
+                    _train_stack(members)
+                    for member in members:
+                        waiting.remove(member)
+                        on_turn([member.number])
+                        resume(member)
         finally:
             for replicate in waiting:
                 replicate.throw()
 
 
-def _train_first(waiting: list[_Replicate], room: Room) -> list[_Replicate]:
-    """Train the stack of the replicate that has waited longest, and return its members."""
-    groups: dict[Hashable, list[_Replicate]] = defaultdict(list)
-    for replicate in waiting:
-        groups[replicate.waiting[0].key(), replicate.waiting[1]].append(replicate)
+def _first_stack(waiting: list[_Replicate], room: Room) -> list[_Replicate]:
+    """The replicate that has waited longest, and those that can share its stack."""
     fit, device = waiting[0].waiting
-    members = next(iter(groups.values()))[: room.stack_size(fit.size(), device)]
-    if len(members) > 1:
-        start = time.perf_counter()
-        # After an error, those left unfinished train alone, so that it falls on the one that caused it.
-        with suppress(Exception):
-            run_trainer(fit.stack([member.waiting[0] for member in members], device), device)
-        for member in members:
-            member.away -= (time.perf_counter() - start) / len(members)
-    return members
+    key = fit.key(), device
+    alike = [each for each in waiting[1:] if (each.waiting[0].key(), each.waiting[1]) == key]
+    return [waiting[0], *alike][: room.stack_size(fit.size(), device)]
+
+
+def _train_stack(members: list[_Replicate]) -> None:
+    """After an error, those left unfinished train alone, so that it fails only the one that caused it."""
+    if len(members) == 1:
+        return
+    fit, device = members[0].waiting
+    start = time.perf_counter()
+    try:
+        run_trainer(fit.stack([member.waiting[0] for member in members], device), device)
+    except (Exception, SystemExit) as error:
+        cause = "".join(traceback.format_exception(error, limit=-3))
+        warnings.warn(f"A stack of {len(members)} failed, so each trains alone. {cause}", RuntimeWarning, stacklevel=1)
+    for member in members:
+        member.away -= (time.perf_counter() - start) / len(members)

@@ -45,6 +45,8 @@ class Training:
     """For the files of loggers and callbacks."""
     on_loss: Callable[[int, int, float], None] | None = None
     """Told the step, the most steps that there can be, and the loss."""
+    on_step: Callable[[int, int], None] | None = None
+    """Told the first two of those after every step, which needs no wait for a GPU."""
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -73,8 +75,13 @@ class Trainable(LightningModule):
         _restore(signal.SIGTERM, self.on_terminate)
 
     def on_train_batch_end(self, outputs: Any, *_: Any) -> None:
+        if on_step := current().on_step:
+            on_step(self.trainer.global_step, self.steps)
         if not self.trainer.barebones:
             self.log("train_loss", outputs["loss"], prog_bar=True, on_step=True, on_epoch=True, batch_size=1)
+
+    def hand_back(self) -> None:
+        """Called last, once Lightning has moved the module to the CPU."""
 
     def report(self, step: int, losses: Tensor) -> None:
         if on_loss := current().on_loss:
@@ -114,6 +121,7 @@ def run_trainer(module: Trainable, device: torch.device) -> None:
         # Lightning answers Ctrl-C by ignoring further ones and exiting; callers need the interrupt.
         _restore(signal.SIGINT, on_interrupt)
         raise KeyboardInterrupt from stop
+    module.hand_back()
     if not trainer.global_step:
         raise FitError("The trainer's settings allow no step.")
 
