@@ -18,6 +18,17 @@ TEST_SEED = (0, 2)
 
 
 @dataclass(frozen=True)
+class RowEffects:
+    """The conditional average effect E[Y(a1) - Y(a0) | X] at some rows of covariates."""
+
+    rows: Sample
+    """Each row of covariates the same number of times in succession, with other draws of the outcome proxies."""
+    contrast: Tensor
+    """a0 and a1."""
+    truth: Tensor
+
+
+@dataclass(frozen=True)
 class Target:
     """Where a fitted h is evaluated, and what it should give there."""
 
@@ -34,6 +45,7 @@ class Target:
     """Two positions in the grid, whose difference is recorded as `effect`."""
     response: Callable[[Tensor], Tensor] | None = None
     """From a treatment for each of `rows` to that row's outcome. The true average slope comes from it."""
+    row_effects: RowEffects | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rows", replace(self.rows, outcome=torch.zeros_like(self.rows.outcome)))

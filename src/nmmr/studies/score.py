@@ -69,6 +69,10 @@ def score(
         metrics["c_mse"], curve["truth"] = float(errors.mean()), target.truth.tolist()
         for name, mask in target.subsets.items():
             metrics[f"c_mse_{name}"], curve[name] = float(errors[mask].mean()), mask.tolist()
+    if effects := target.row_effects:
+        control, treated = (bridge(effects.rows.at(value).to(device)).cpu() for value in effects.contrast)
+        estimate = (treated - control).view(len(effects.truth), -1).mean(1)
+        metrics["cate_mse"] = float((estimate - effects.truth).square().mean() / scale)
     return metrics, curve
 
 

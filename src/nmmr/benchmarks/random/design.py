@@ -40,6 +40,16 @@ BENDS: list[Callable[[Any], Any]] = [
 ]
 
 
+class Units(dict[str, tuple[float, float]]):
+    """Gives each named term mean 0 and variance 1 on the reference draw, which is the first to ask for it."""
+
+    def __call__(self, name: str, values: Any) -> Any:
+        if name not in self:
+            self[name] = values.mean(), values.std() or 1.0
+        mean, spread = self[name]
+        return (values - mean) / spread
+
+
 class Equations:
     """One design's coefficients, drawn from its number."""
 
@@ -84,15 +94,8 @@ class Equations:
         self.modifier_follows_curve = rng.uniform() < 0.5 and traits.curve != "none"
         self.first_stage_bend = rng.choice([0, 0, 0.4])
         self.skew, self.threshold, self.levels = rng.uniform(0.35, 0.7), rng.uniform(-0.6, 0.6), rng.integers(3, 7)
-        self.moments: dict[str, tuple[float, float]] = {}
+        self.unit = Units()
         self.reference = self.simulate(REFERENCE_ROWS, rng)[0]
-
-    def unit(self, name: str, values: Any) -> Any:
-        """A term with mean 0 and variance 1 on the reference draw, which is the first to ask for it."""
-        if name not in self.moments:
-            self.moments[name] = values.mean(), values.std() or 1.0
-        mean, spread = self.moments[name]
-        return (values - mean) / spread
 
     def covariates(self, n: int, rng: Generator) -> Any:
         shared, own = rng.standard_normal((n, 1)), rng.standard_normal((n, self.traits.covariates))
@@ -202,7 +205,10 @@ class RandomDesign(Benchmark):
             grid = np.linspace(np.quantile(treatment, 0.05), np.quantile(treatment, 0.95), GRID_POINTS)
         truth = [outcomes(value).mean() for value in grid]
         tensor = rows.outcome.new_tensor
-        response = lambda values: tensor(outcomes(values[:, 0].numpy()))
+
+        def response(values: Any) -> Any:
+            return tensor(outcomes(values[:, 0].numpy()))
+
         return Target(rows, tensor(grid)[:, None], tensor(truth), response=response)
 
     def traits(self) -> dict[str, Any]:

@@ -1,0 +1,2 @@
+_target_: nmmr.benchmarks.intricate.design.IntricateDesign
+design: 0
