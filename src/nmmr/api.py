@@ -16,10 +16,10 @@ from nmmr.inference.curve import check_scale
 from nmmr.inference.investigation import investigate, leave_each_out, spare
 from nmmr.methods.base import Bridge, Method
 from nmmr.progress import progress
-from nmmr.reading.files import Source
 from nmmr.records import MODEL
 from nmmr.result import Result
 from nmmr.tables.columns import Columns
+from nmmr.tables.files.formats import Source
 from nmmr.tables.roles import Roles
 
 

@@ -97,7 +97,7 @@ def loading() -> Iterator[None]:
 def read_while_loading(file: Path, given: dict[str, Any], draws: bool) -> Any:
     """The file's cells. Parsing it leaves Python free to import torch meanwhile."""
     with loading(), progress(f"reading {file.name}"), ThreadPoolExecutor(1) as pool:
-        from nmmr.reading.files import read_cells
+        from nmmr.tables.files.formats import read_cells
         from nmmr.tables.roles import Roles
 
         roles = Roles(**{key: value for key, value in given.items() if key in Roles.__dataclass_fields__})

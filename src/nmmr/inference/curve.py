@@ -11,7 +11,7 @@ from scipy.special import stdtr
 
 from nmmr.errors import DataError
 from nmmr.inference.uncertainty import Uncertainty, Widened, simultaneous
-from nmmr.reading.header import fold
+from nmmr.tables.files.header import fold
 
 Value = float | str
 SCALES = ("difference", "ratio", "odds")

@@ -14,7 +14,7 @@ from nmmr.inference.diagnostics import Diagnostic
 from nmmr.inference.overlap import treatment_grid
 from nmmr.inference.uncertainty import NORMAL_95, Uncertainty
 from nmmr.limits import FEWEST_ROWS, MOST_GROUPS
-from nmmr.reading.column import Column
+from nmmr.tables.column import Column
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from nmmr.inference.overlap import levels
 from nmmr.inference.question import Asked
 from nmmr.inference.variance import effective_count
 from nmmr.limits import FEWEST_ROWS_IN_ARM
-from nmmr.reading.header import fold
+from nmmr.tables.files.header import fold
 
 
 def among_value(asked: Asked, among: Any) -> Value:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from nmmr.errors import DataError
-from nmmr.reading.column import Column
+from nmmr.tables.column import Column
 from nmmr.tables.labelled import EVENTS, NO_EVENTS
 
 LEAST_FOLLOWED, WELL_FOLLOWED = 0.02, 0.2

@@ -12,8 +12,8 @@ import torch
 from nmmr import limits
 from nmmr.data.sample import ROLES, Sample
 from nmmr.errors import DataError
-from nmmr.reading.column import Column, spelt
 from nmmr.tables.censoring import events, survival_outcome
+from nmmr.tables.column import Column, spelt
 from nmmr.tables.columns import Columns
 from nmmr.tables.oddities import looks_like_an_identifier, oddities
 from nmmr.tables.redundancy import without_redundant

@@ -8,9 +8,9 @@ import numpy as np
 
 from nmmr import limits
 from nmmr.errors import DataError
-from nmmr.reading.cells import parse_columns
-from nmmr.reading.column import Column
-from nmmr.reading.files import Source, read_cells
+from nmmr.tables.cells import parse_columns
+from nmmr.tables.column import Column
+from nmmr.tables.files.formats import Source, read_cells
 from nmmr.tables.labelled import interpret
 from nmmr.tables.oddities import refuse_totals
 from nmmr.tables.roles import Roles

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nmmr.limits import MOST_ARMS
-from nmmr.reading.column import Column, spelt
+from nmmr.tables.column import Column, spelt
 from nmmr.tables.roles import Roles
 
 YES = {"yes", "y", "true", "ja", "oui", "si", "sí", "sim"}

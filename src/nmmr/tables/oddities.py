@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nmmr.errors import DataError
-from nmmr.reading.column import Column
+from nmmr.tables.column import Column
 
 
 def refuse_totals(columns: dict[str, Column], last_row: object) -> None:

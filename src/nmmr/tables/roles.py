@@ -9,7 +9,7 @@ from typing import Any
 
 from nmmr.errors import DataError
 from nmmr.limits import MOST_COLUMNS
-from nmmr.reading.header import fold, locate
+from nmmr.tables.files.header import fold, locate
 
 LISTS = (
     "treatment_proxies",

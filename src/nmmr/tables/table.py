@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from nmmr.data.sample import Sample
-from nmmr.reading.column import Column
+from nmmr.tables.column import Column
 
 
 @dataclass(frozen=True)

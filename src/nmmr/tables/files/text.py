@@ -16,7 +16,7 @@ from pyarrow import csv as arrow
 
 from nmmr.errors import DataError
 from nmmr.limits import MOST_BYTES, check_size
-from nmmr.reading.header import HEADER_WITHIN, Cells, best_header, observations
+from nmmr.tables.files.header import HEADER_WITHIN, Cells, best_header, observations
 
 SEPARATORS = ",;\t| "
 HEAD_BYTES = 2**22

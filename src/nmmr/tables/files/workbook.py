@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nmmr.errors import DataError, nearest, require_extra
-from nmmr.reading.header import HEADER_WITHIN, Cells, best_header, fold, locate, observations
+from nmmr.tables.files.header import HEADER_WITHIN, Cells, best_header, fold, locate, observations
 
 UNCOMPUTED = re.compile(rb"(?:</f>|<f[ /][^>]*/>)(?:<v ?/>|<v></v>|</c>)")
 """A quick look for a formula with no value, which saves reading the workbook twice more."""

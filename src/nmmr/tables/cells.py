@@ -15,9 +15,9 @@ from pandas.api.types import infer_dtype, is_any_real_numeric_dtype
 from pyarrow import compute
 
 from nmmr.errors import DataError
-from nmmr.reading.column import Column
-from nmmr.reading.dates import DATE_LIKE, as_days, readings
-from nmmr.reading.header import Cells, tidy
+from nmmr.tables.column import Column
+from nmmr.tables.dates import DATE_LIKE, as_days, readings
+from nmmr.tables.files.header import Cells, tidy
 
 TEXT = pd.ArrowDtype(pa.string())
 MISSING = ["", "na", "n/a", "#n/a", "nan", "<na>", "null", "."]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from nmmr.errors import DataError, one_line
 from nmmr.limits import check_shape, check_size
-from nmmr.reading.header import Cells, locate, select
+from nmmr.tables.files.header import Cells, locate, select
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 Source: TypeAlias = pd.DataFrame | str | Path | Cells
@@ -42,16 +42,16 @@ def _read_file(path: Path, names: Sequence[str], sheet: str | None) -> Cells:
     if suffix == ".parquet":
         return _read_parquet(path, names)
     if suffix in WORKBOOKS:
-        from nmmr.reading.workbook import read_workbook
+        from nmmr.tables.files.workbook import read_workbook
 
         return read_workbook(path, names, sheet)
     if suffix in (".dta", ".sav", ".zsav", ".xpt", ".sas7bdat"):
-        from nmmr.reading.statistical import read_statistical
+        from nmmr.tables.files.statistical import read_statistical
 
         return read_statistical(path, names)
     if suffix in (".rds", ".rdata", ".zip"):
         raise DataError(f"{path.suffix} files are not read. Save the table as .csv, .xlsx, .dta or .parquet.")
-    from nmmr.reading.text import read_text
+    from nmmr.tables.files.text import read_text
 
     return read_text(path, names)
 

@@ -12,8 +12,8 @@ import xlwt
 from conftest import INSTRUMENT, base_table
 
 import nmmr
-from nmmr.reading.cells import parse_columns
-from nmmr.reading.files import read_cells
+from nmmr.tables.cells import parse_columns
+from nmmr.tables.files.formats import read_cells
 
 FRAME = base_table(240).round(4)[["a", "y", "z"]]
 DAYS = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(400, size=240), "D")

@@ -9,7 +9,7 @@ import pandas as pd
 import pyreadstat
 
 from nmmr.limits import check_shape
-from nmmr.reading.header import Cells, locate
+from nmmr.tables.files.header import Cells, locate
 
 READERS: dict[str, Callable[..., Any]] = {
     ".dta": pyreadstat.read_dta,
