@@ -8,6 +8,7 @@ import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
+import rdata
 import xlwt
 from conftest import INSTRUMENT, base_table
 
@@ -40,6 +41,11 @@ def to_xls(frame, path):
     book.save(path)
 
 
+def for_r(frame):
+    """rdata writes no dates."""
+    return frame.astype({"day": str}).astype({"day": object, "id": object, "word": "category"})
+
+
 WRITERS = {
     "t.csv": lambda frame, path: frame.to_csv(path, index=False),
     "quoted.csv": lambda frame, path: frame.to_csv(path, index=False, quoting=csv.QUOTE_ALL, lineterminator="\r\n"),
@@ -53,9 +59,14 @@ WRITERS = {
     "t.csv.gz": lambda frame, path: frame.to_csv(path),
     "t.xlsx": lambda frame, path: frame.replace("=1+1", "1+1").to_excel(path, startrow=2, startcol=1),
     "t.xls": to_xls,
+    "t.ods": lambda frame, path: frame.replace("=1+1", "1+1").to_excel(path, startrow=1),
     "t.dta": lambda frame, path: frame.to_stata(path, version=118, convert_dates={"day": "td"}),
     "t.sav": pyreadstat.write_sav,
     "t.xpt": pyreadstat.write_xport,
+    "t.sas7bdat": pyreadstat.write_sas7bdat,
+    "t.rds": lambda frame, path: rdata.write_rds(path, for_r(frame)),
+    "t.rda": lambda frame, path: rdata.write_rda(path, {"t": for_r(frame)}, compression="xz"),
+    "t.RData": lambda frame, path: rdata.write_rda(path, {"t": for_r(frame), "n": 3}, compression="bzip2"),
     "t.parquet": lambda frame, path: frame.to_parquet(path),
 }
 
@@ -64,7 +75,8 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_random_table_is_read_back_whole(tmp_path, name, seed):
     rng = np.random.default_rng(seed)
-    n, ids = int(rng.integers(40, 300)), [str(10**17 + number) for number in rng.integers(50, size=20)]
+    n = int(rng.integers(40, 300))
+    ids = [str(10**17 + number) for number in rng.integers(50, size=20)]
     frame = pd.DataFrame(
         {
             "x": np.where(rng.random(n) < 0.1, np.nan, rng.standard_normal(n) * 10.0 ** rng.integers(-8, 9)),
@@ -131,6 +143,13 @@ def test_case_keeps_genotypes_apart_and_is_otherwise_merged_with_a_word():
     assert said(fit(frame.assign(site=["AB1", *(f"ab{i % 9}" for i in range(239))]), cluster="site"), "count as one")
 
 
+def test_full_width_letters_spell_the_same_label():
+    sites = ["Hill", "Vale", "Bay"] * 80
+    result = fit(FRAME.assign(site=[*sites[:-1], "\uff22\uff41\uff59"]), absorb="site")
+    assert result.slope() == fit(FRAME.assign(site=sites), absorb="site").slope()
+    assert said(result, "count as one")
+
+
 def test_a_region_may_be_called_na():
     assert list(fit(FRAME.assign(region=["NA", "EU", "Asia"] * 80), by="region").findings.groups) == [
         "Asia",
@@ -147,7 +166,8 @@ def labelled(tmp_path, frame, suffix, **labels):
 
 @pytest.mark.parametrize("suffix", ["dta", "sav"])
 def test_value_labels_are_names_for_numbers(tmp_path, suffix):
-    scale, words = FRAME.a.round().clip(-1, 2) + 2, {1: "poor", 2: "fair", 3: "good", 4: "great"}
+    scale = FRAME.a.round().clip(-1, 2) + 2
+    words = {1: "poor", 2: "fair", 3: "good", 4: "great"}
     frame = FRAME.assign(a=scale)
     result = fit(labelled(tmp_path, frame, suffix, a=words), treated="good", control="Poor")
     assert result.effect().estimate == pytest.approx(2 * slope(frame)) == result.effect("great", 2).estimate
@@ -161,7 +181,8 @@ def test_value_labels_are_names_for_numbers(tmp_path, suffix):
 
 
 def test_yes_counts_as_one_whatever_its_code(tmp_path):
-    frame, answers = (FRAME[["a", "y"]] > 0).astype(int).assign(z=FRAME.z), {1: "Yes", 2: "No"}
+    frame = (FRAME[["a", "y"]] > 0).astype(int).assign(z=FRAME.z)
+    answers = {1: "Yes", 2: "No"}
     path = labelled(tmp_path, frame.assign(a=2 - frame.a, y=2 - frame.y), "dta", a=answers, y=answers)
     result = fit(path, treated="Yes")
     assert result.effect().estimate == pytest.approx(slope(frame)) == result.effect(1, 2).estimate
@@ -223,7 +244,11 @@ def workbook(tmp_path):
 
 def test_a_merged_cell_counts_for_all_its_rows(workbook):
     expected = slope(workbook(lambda sheet: None), covariates="site")
-    merge = lambda sheet: [sheet.merge_cells(f"D{row}:D{row + 79}") for row in (2, 82, 162)]
+
+    def merge(sheet):
+        for row in (2, 82, 162):
+            sheet.merge_cells(f"D{row}:D{row + 79}")
+
     assert slope(workbook(merge), covariates="site") == expected
 
 
@@ -277,13 +302,6 @@ CASES = {
 def test_files_that_other_programs_wrote(outside, name):
     expected, covariates = CASES[name]
     assert slope(outside(f"../cases/{name}"), covariates=covariates) == pytest.approx(expected, abs=5e-5)
-
-
-def test_an_event_follows_its_labels(tmp_path):
-    frame = FRAME.assign(y=FRAME.y.abs(), end=np.arange(240.0) % 3 > 0).astype(float)
-    options = {"event": "end", "horizon": 3}
-    path = labelled(tmp_path, frame.assign(end=1 - frame.end), "sav", end={0: "Died", 1: "Censored"})
-    assert slope(path, **options) == pytest.approx(slope(frame, **options))
 
 
 def test_a_panels_index_may_have_roles():

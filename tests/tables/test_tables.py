@@ -187,3 +187,29 @@ def test_few_events_or_clusters_in_an_arm_are_flagged(base):
 def test_naming_one_arm_compares_it_with_the_other(base):
     result = fit(base.assign(a=np.where(base.a > 0, "drug", "placebo")))
     assert result.effect("drug") == result.effect(control="placebo") == result.effect("drug", "placebo")
+
+
+@pytest.mark.parametrize("role", ["covariates", "absorb", "cluster"])
+def test_a_label_with_a_single_row_is_named(base, role):
+    sites = np.array(["Valley", "Hill", "Coast", "Plain", "Marsh"])[base.index % 5].astype(object)
+    assert not said(fit(base.assign(site=sites), **{role: "site"}), "single row")
+    sites[7] = "Valley."
+    assert said(fit(base.assign(site=sites), **{role: "site"}), "'site'", "single row: 'Valley.'")
+
+
+def test_clusters_of_one_row_each_are_not_typos(base):
+    assert not said(fit(base.assign(person=base.index), cluster="person"), "single row")
+
+
+@pytest.mark.parametrize("digits", [1, 8])
+def test_repeated_rows_are_noted_unless_they_are_clustered(digits):
+    frame = pd.concat([base_table(400).round(digits)] * 5).reset_index(names="person")
+    assert said(fit(frame), "1,600 of the 2,000 rows repeat")
+    assert not said(fit(frame, cluster="person"), "repeat")
+
+
+@pytest.mark.parametrize("digits", [0, 1, 2, 3])
+def test_rows_that_are_alike_by_chance_are_not_noted(base, digits):
+    frame = (base > 0).assign(y=base.y.round(digits))
+    for outcome in (frame.y, frame.y.clip(0), frame.y > 0):
+        assert not said(fit(frame.assign(y=outcome)), "repeat")

@@ -10,30 +10,25 @@ import numpy as np
 from scipy.special import chdtrc
 
 from nmmr.errors import DataError
-from nmmr.tables.column import Column
-from nmmr.tables.labelled import EVENTS, NO_EVENTS
 
-LEAST_FOLLOWED, WELL_FOLLOWED = 0.02, 0.2
+LEAST_FOLLOWED = 0.02
+WELL_FOLLOWED = 0.2
 """Chances of remaining uncensored up to the horizon."""
 LEVEL = 0.01
 
 
-def events(name: str, column: Column) -> Any:
-    if column.labels is None and np.isin(column.values, (0, 1)).all():
-        return column.values == 1
-    words = [label.casefold() for label in column.labels or ()]
-    if 0 < len(words) <= 2 and sum(word in EVENTS or word == "1" for word in words) == 1:
-        return np.isin(words, [*EVENTS, "1"])[column.values.astype(int)]
-    if len(words) == 2 and sum(word in NO_EVENTS for word in words) == 1:
-        return ~np.isin(words, list(NO_EVENTS))[column.values.astype(int)]
-    raise DataError(f"Column {name!r} must hold 1 or yes where the event was seen, and 0 or no where it was censored.")
+def _later(values: Any) -> Any:
+    """The sum of those after each."""
+    return np.append(values[::-1].cumsum()[::-1][1:], 0)
 
 
 def _within_stratum(time: Any, seen: Any, weights: Any, horizon: float) -> tuple[Any, Any, float]:
     """The outcome, each row's censoring less that expected, and the chance of reaching the horizon uncensored."""
-    seen, time = seen | (time >= horizon), np.minimum(time, horizon)
+    seen = seen | (time >= horizon)
+    time = np.minimum(time, horizon)
     times, at = np.unique(time, return_inverse=True)
-    ended, lost = (np.bincount(at, weights * kind, len(times)) for kind in (seen, ~seen))
+    ended = np.bincount(at, weights * seen, len(times))
+    lost = np.bincount(at, weights * ~seen, len(times))
     present = (ended + lost)[::-1].cumsum()[::-1]
     # At a tie, the event comes first.
     hazard = np.divide(lost, present - ended, out=np.zeros_like(lost), where=lost > 0)
@@ -42,10 +37,12 @@ def _within_stratum(time: Any, seen: Any, weights: Any, horizon: float) -> tuple
         return time, time, 0.0
     before = np.append(1, followed[:-1])
     mass = ended / before
-    later = lambda values: np.append(values[::-1].cumsum()[::-1][1:], 0)
-    expected = np.divide(later(mass * times), later(mass), out=np.zeros_like(mass), where=lost > 0) / followed
-    # A row could have been censored at each time before its own, and at its own if it was.
-    exposed = lambda values: np.append(0, values.cumsum())[at + ~seen]
+    expected = np.divide(_later(mass * times), _later(mass), out=np.zeros_like(mass), where=lost > 0) / followed
+
+    def exposed(values: Any) -> Any:
+        """A row could have been censored at each time before its own, and at its own if it was."""
+        return np.append(0, values.cumsum())[at + ~seen]
+
     outcome = np.where(seen, time / before[at], expected[at]) - exposed(expected * hazard)
     return outcome, ~seen - exposed(hazard), float(followed[-1])
 
@@ -58,7 +55,10 @@ def survival_outcome(
         raise DataError("With an event column, the outcome must be a time from 0 up.")
     if not (seen & (time < horizon)).any():
         raise DataError(f"No event comes before the horizon of {horizon:g}. Is it in the outcome's units?")
-    outcome, surprise, least, others = np.empty_like(time), np.empty_like(time), 1.0, others.copy()
+    outcome = np.empty_like(time)
+    surprise = np.empty_like(time)
+    least = 1.0
+    others = others.copy()
     for stratum in np.unique(strata):
         rows = strata == stratum
         outcome[rows], surprise[rows], followed = _within_stratum(time[rows], seen[rows], weights[rows], horizon)

@@ -1,7 +1,7 @@
 """Code a table's columns as numbers, and drop those that add nothing."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,24 +12,26 @@ import torch
 from nmmr import limits
 from nmmr.data.sample import ROLES, Sample
 from nmmr.errors import DataError
-from nmmr.tables.censoring import events, survival_outcome
+from nmmr.tables.censoring import survival_outcome
 from nmmr.tables.column import Column, spelt
 from nmmr.tables.columns import Columns
-from nmmr.tables.oddities import looks_like_an_identifier, oddities
+from nmmr.tables.events import events
+from nmmr.tables.oddities import far_values, lone_labels, looks_like_an_identifier, repeated_rows
 from nmmr.tables.redundancy import without_redundant
 from nmmr.tables.table import Arms, Table, Treatment
 
 
 def code(source: Columns) -> Table:
-    roles, columns, notes = source.roles, source.columns, list(source.notes)
+    roles = source.roles
+    columns = source.columns
+    notes = list(source.notes)
     n = len(columns[roles.outcome].values)
     if n < limits.FEWEST_ROWS:
         raise DataError(f"There are only {n} usable rows; at least {limits.FEWEST_ROWS} are needed.")
     _check_levels(source, n)
     arms = {name: _arms(name, columns[name]) for name in roles.treatments}
     notes += _outcome_notes(roles.outcome, columns[roles.outcome])
-    notes += [note for names in roles.modelled.values() for name in names for note in oddities(name, columns[name])]
-    notes += [note for name in roles.covariates for note in looks_like_an_identifier(name, columns[name])]
+    notes += _oddities(source)
 
     members = [(role, member) for role, names in enumerate(roles.modelled.values()) for member in names]
     coded = [(role, member, *part) for role, member in members for part in _indicators(columns[member])]
@@ -38,24 +40,22 @@ def code(source: Columns) -> Table:
     design = _design(source)
     if roles.event and roles.horizon:
         strata = np.column_stack([np.zeros(n), *(columns[name].values for name in arms if arms[name])])
-        strata = np.unique(strata, axis=0, return_inverse=True)[1]
+        strata = np.unique(strata, axis=0, return_inverse=True)[1].ravel()  # a column, in numpy 2.0.0
         weights = design["weights"].numpy() if "weights" in design else np.ones(n)
-        seen = events(roles.event, columns[roles.event])
+        seen, reading = events(roles.event, columns[roles.event])
         matrix[:, 0], warnings = survival_outcome(matrix[:, 0], seen, roles.horizon, strata, weights, matrix[:, 1:])
-        notes += warnings
-        if "censor" in roles.event.casefold():
-            notes.append(f"{seen.sum():,} rows have an event by {roles.event!r}. It must mark events, not censoring.")
+        notes += [reading, *warnings]
 
-    show = lambda quote: [" = ".join(map(quote, [name, *level])) for name, level in zip(sources, levels, strict=True)]
+    titles = [" = ".join([name, *level]) for name, level in zip(sources, levels, strict=True)]
+    quoted = [" = ".join(map(repr, [name, *level])) for name, level in zip(sources, levels, strict=True)]
     positions = [[i for i, owner in enumerate(owners) if owner == role] for role in range(5)]
-    kept = _needed(matrix, show(repr), positions, list(roles.modelled), design)
-    if dropped := [show(repr)[i] for i in sorted(set(range(len(owners))).difference(*kept))]:
+    kept = _needed(matrix, quoted, positions, list(roles.modelled), design)
+    if dropped := [quoted[i] for i in sorted(set(range(len(owners))).difference(*kept))]:
         others = "other columns or absorbed levels" if roles.absorb else "other columns"
         notes.append(f"Left out as constant, or determined by {others}: {', '.join(dropped)}.")
 
-    part = lambda at: matrix[:, at[0] : at[-1] + 1] if at and at[-1] - at[0] + 1 == len(at) else matrix[:, at]
-    named = {role: tuple(show(str)[i] for i in at) for role, at in zip(ROLES, kept[1:], strict=True)}
-    sample = replace(Sample.of(*map(part, kept)), names=named, **design)
+    named = {role: tuple(titles[i] for i in at) for role, at in zip(ROLES, kept[1:], strict=True)}
+    sample = replace(Sample.of(*(_part(matrix, at) for at in kept)), names=named, **design)
     treatments = []
     for name in roles.treatments:
         own = slice((start := sources.index(name) - 1), start + sources.count(name))
@@ -63,10 +63,35 @@ def code(source: Columns) -> Table:
     return Table(sample, treatments, notes, columns[roles.modifier] if roles.modifier else None)
 
 
+def _part(matrix: Any, at: list[int]) -> Any:
+    """Some columns, which are not copied if they lie side by side."""
+    return matrix[:, at[0] : at[-1] + 1] if at and at[-1] - at[0] + 1 == len(at) else matrix[:, at]
+
+
+def _oddities(source: Columns) -> Iterator[str]:
+    roles = source.roles
+    columns = source.columns
+    modelled = [name for names in roles.modelled.values() for name in names]
+    for name in modelled:
+        yield from lone_labels(name, columns[name])
+        yield from far_values(name, columns[name])
+    for name in roles.names:
+        if name in (*roles.absorb, roles.cluster) and name not in modelled:
+            yield from lone_labels(name, columns[name], identifies=True)
+    for name in roles.covariates:
+        yield from looks_like_an_identifier(name, columns[name])
+    if roles.cluster is None:
+        yield from repeated_rows([columns[name] for name in roles.names])
+
+
 def _design(source: Columns) -> dict[str, Any]:
     """The sample's clusters, weights and absorbed factors."""
-    roles, design = source.roles, {}
-    codes = lambda name: pd.factorize(source.columns[name].values)[0]
+    roles = source.roles
+    design = {}
+
+    def codes(name: str) -> Any:
+        return pd.factorize(source.columns[name].values)[0]
+
     if roles.cluster is not None:
         design["clusters"] = torch.as_tensor(codes(roles.cluster))
         if (count := int(design["clusters"].max()) + 1) < limits.FEWEST_CLUSTERS:
@@ -159,7 +184,8 @@ def _arms(name: str, column: Column) -> tuple[Any, Any] | None:
 
 def _two_values(values: Any) -> list[float]:
     """The values of a column that takes two; none otherwise."""
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     return [low, high] if low < high and ((values == low) | (values == high)).all() else []
 
 

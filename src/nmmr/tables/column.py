@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Column:
             x: f"{label} ({spelt(x)})" if counts[label] > 1 else label for x, label in zip(numbers, labels, strict=True)
         }
         return Column.of_codes(codes, list(names.values()), names)
+
+
+def widened(singles: Any) -> Any:
+    """Single-precision numbers as the decimals that they stand for: 0.2, not 0.20000000298."""
+    decimals = pa.array(singles).cast(pa.string()).cast(pa.float64()).to_numpy()
+    return np.where(singles == np.trunc(singles), singles, decimals)
 
 
 def spelt(number: float) -> str:

@@ -10,15 +10,13 @@ from nmmr.tables.column import Column, spelt
 from nmmr.tables.roles import Roles
 
 YES = {"yes", "y", "true", "ja", "oui", "si", "sí", "sim"}
-EVENTS = YES | {"dead", "died", "death", "event", "failed", "failure"}
-NO_EVENTS = {"no", "n", "false", "alive", "censored", "survived"}
 
 
 def interpret(name: str, column: Column, roles: Roles, moves: int, notes: list[str]) -> Column:
     """`moves` is the most treatment columns that the instruments could identify."""
     used = np.sort(pd.unique(column.values[np.isfinite(column.values)])).tolist()
     named = [number for number in used if number in column.names]
-    if not named:
+    if not named or name == roles.event:
         return column
     spells_its_number = sum(spelt(x) in re.findall(r"-?[\d.]+", column.names[x]) for x in named) > len(used) / 2
     is_scale = name in (roles.outcome, roles.weights) or (
@@ -31,8 +29,6 @@ def interpret(name: str, column: Column, roles: Roles, moves: int, notes: list[s
         return column
     levels = column.as_levels()
     assert levels.labels is not None
-    if name == roles.event:
-        return levels if {label.casefold() for label in levels.labels} & (EVENTS | NO_EVENTS) else column
     if len(used) == 2 and used != [0, 1] and levels.labels[0].casefold() in YES:
         return Column(1 - levels.values, levels.labels[::-1], levels.names)
     if len(used) > 2:

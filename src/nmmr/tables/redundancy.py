@@ -1,5 +1,6 @@
 """Find columns that add nothing to the ones before them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,10 @@ TOLERANCE = 1e-9
 
 def correlations(columns: Any, size: Any) -> Any:
     """Constant columns get a row and column of zeros. `size` is each column's largest magnitude."""
-    parts = lambda: ((columns[at : at + CHUNK] - columns[0]) / size for at in range(0, len(columns), CHUNK))
+
+    def parts() -> Iterator[Any]:
+        return ((columns[at : at + CHUNK] - columns[0]) / size for at in range(0, len(columns), CHUNK))
+
     mean = sum(part.sum(0) for part in parts()) / len(columns)
     cross: Any = sum(centred.T @ centred for centred in (part - mean for part in parts()))
     spread = np.sqrt(np.maximum(cross.diagonal(), np.finfo(float).tiny))
@@ -22,7 +26,8 @@ def correlations(columns: Any, size: Any) -> Any:
 
 def independent(correlation: Any, order: list[int]) -> list[int]:
     """Those of `order` that the earlier ones do not determine linearly."""
-    rest, kept = correlation[np.ix_(order, order)], []
+    rest = correlation[np.ix_(order, order)]
+    kept = []
     for position, column in enumerate(order):
         if (variance := rest[position, position]) > TOLERANCE:
             kept.append(column)
@@ -38,7 +43,9 @@ def without_redundant(matrix: Any, names: list[str], positions: list[list[int]],
     correlation = correlations(matrix, np.maximum(size, np.finfo(float).tiny))
     outcome, treatment, instruments, proxies, covariates = positions
     covariates = independent(correlation, covariates)
-    new = lambda columns, given: [i for i in independent(correlation, given + columns) if i in columns]
+
+    def new(columns: list[int], given: list[int]) -> list[int]:
+        return [i for i in independent(correlation, given + columns) if i in columns]
 
     for role, columns in zip(roles, (outcome, treatment), strict=False):
         if constant := [column for column in columns if not independent(correlation, [column])]:
@@ -46,10 +53,9 @@ def without_redundant(matrix: Any, names: list[str], positions: list[list[int]],
         if copies := sorted(set(columns) - set(new(columns, covariates))):
             others = "covariates" if independent(correlation, columns) == columns else "other treatments"
             raise DataError(f"The {others} determine the {role} {names[copies[0]]}. Leave out its copy.")
-    if proxies:
-        kept_instruments, kept_proxies = (new(side, covariates + treatment) for side in (instruments, proxies))
-    else:
-        kept_instruments, kept_proxies = new(instruments, covariates), []
+    known = covariates + treatment if proxies else covariates
+    kept_instruments = new(instruments, known)
+    kept_proxies = new(proxies, known)
     for role, given, kept in zip(roles[2:], (instruments, proxies), (kept_instruments, kept_proxies), strict=False):
         if given and not kept:
             raise DataError(f"The {role} {names[given[0]]} is constant, or determined by the other columns.")

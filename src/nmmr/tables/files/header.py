@@ -13,6 +13,7 @@ from nmmr.limits import check_shape
 
 HEADER_WITHIN = 100
 """The header is the first of this many rows that holds the names."""
+HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 SUMMARIES = {"total", "totals", "grand total", "sum", "mean"}
 
 
@@ -34,13 +35,14 @@ def tidy(text: object) -> str:
 
 
 def fold(text: object) -> str:
-    """A name or label without its letter case and spare spaces."""
-    return tidy(text).casefold()
+    """A name or label without its letter case, full-width forms and spare spaces."""
+    return tidy(text).translate(HALF_WIDTH).casefold()
 
 
 def locate(names: Iterable[str], header: Sequence[object]) -> dict[str, int]:
     """The position of each name. An exact match wins; otherwise case and spaces do not count."""
-    exact, folded = [str(cell).strip() for cell in header], [fold(cell) for cell in header]
+    exact = [str(cell).strip() for cell in header]
+    folded = [fold(cell) for cell in header]
     positions = {}
     for name in names:
         found = [i for i, cell in enumerate(exact) if cell == name.strip()]
@@ -57,6 +59,30 @@ def select(frame: pd.DataFrame, names: Sequence[str], header: Sequence[object] |
     check_shape(len(frame), len(names))
     positions = locate(names, list(frame.columns) if header is None else header)
     return frame.iloc[:, list(positions.values())].set_axis(list(names), axis=1)
+
+
+def numbered(frame: pd.DataFrame) -> pd.DataFrame:
+    """With its rows counted from 1."""
+    return frame.set_axis(range(1, len(frame) + 1))
+
+
+def choose_table(
+    tables: Sequence[tuple[str, Sequence[Any]]], names: Sequence[str], wanted: str | None, kind: str
+) -> int:
+    """Which of a file's tables, each a title and a header, is the `wanted` one, or else holds the most names."""
+    titles = [title for title, _ in tables]
+    scores = {
+        position: best_header([header], names)[0]
+        for position, (title, header) in enumerate(tables)
+        if wanted is None or fold(title) == fold(wanted)
+    }
+    if not scores:
+        raise DataError(f"There is no {kind} {wanted!r}. Nearest: {nearest(str(wanted), titles)}.")
+    if len(complete := [titles[position] for position, (held, _) in scores.items() if held == len(names)]) > 1:
+        raise DataError(
+            f"The {kind}s {complete[0]!r} and {complete[1]!r} both hold these columns. Choose one with --sheet."
+        )
+    return max(scores, key=scores.__getitem__)
 
 
 def best_header(rows: Iterable[Sequence[Any]], names: Sequence[str]) -> tuple[tuple[int, int], int]:
@@ -78,13 +104,16 @@ def _is_a_level(cells: pd.Series) -> bool:
     return bool((same[1:] & same[:-1])[:-1].any())
 
 
+def _is_blank(cells: pd.Series) -> pd.Series:
+    return (cells.astype(str) if cells.dtype == object else cells).str.strip() == ""
+
+
 def observations(body: pd.DataFrame, header: Sequence[object], names: Sequence[str]) -> pd.DataFrame:
     """The named columns of the rows below a header, without empty rows and repeats of the header."""
     lead = next(iter(locate(names, header).values()))
-    blank = lambda cells: (cells.astype(str) if cells.dtype == object else cells).str.strip() == ""
-    if len(suspects := body[blank(body.iloc[:, lead]) | (body.iloc[:, lead] == header[lead])]):
+    if len(suspects := body[_is_blank(body.iloc[:, lead]) | (body.iloc[:, lead] == header[lead])]):
         repeats = (suspects.iloc[:, : len(header)].astype(object) == list(header[: body.shape[1]])).all(axis=1)
-        body = body.drop(suspects.index[suspects.apply(blank).all(axis=1) | repeats])
+        body = body.drop(suspects.index[suspects.apply(_is_blank).all(axis=1) | repeats])
     for position, label in [
         (at, label) for at, label in enumerate(map(fold, body.tail(1).to_numpy().ravel())) if label
     ][:1]:

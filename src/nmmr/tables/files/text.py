@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-from charset_normalizer import from_bytes
 from pyarrow import csv as arrow
 
 from nmmr.errors import DataError
 from nmmr.limits import MOST_BYTES, check_size
+from nmmr.tables.files.decoding import decode
 from nmmr.tables.files.header import HEADER_WITHIN, Cells, best_header, observations
 
 SEPARATORS = ",;\t| "
@@ -27,19 +27,12 @@ def read_text(path: Path, names: Sequence[str]) -> Cells:
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         content = file.read(MOST_BYTES + 1)
     check_size(len(content))
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if decoded is None:
-        raise DataError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252.")
-    if decoded.encoding != "utf_8":
-        content = str(decoded).encode()
-    del decoded
+    content = decode(content).encode()
     lines = io.StringIO(content[:HEAD_BYTES].decode(errors="ignore"), newline="").readlines()
 
     def top(separator: str) -> list[tuple[int, list[str]]]:
         """The first rows, each with the line on which it ends."""
-        reader = csv.reader(
-            [lines[0].lstrip("\ufeff"), *lines[1:]] if lines else [], delimiter=separator, skipinitialspace=True
-        )
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         rows: list[tuple[int, list[str]]] = []
         with suppress(csv.Error):
             rows.extend((reader.line_num, row) for row in islice(reader, HEADER_WITHIN))
@@ -56,7 +49,8 @@ def read_text(path: Path, names: Sequence[str]) -> Cells:
     if _has_row_names(header, [row for _, row in filled], all(lines[line - 1][0] == '"' for line, _ in filled)):
         header = ["", *header]
         notes.append("Each row has one more cell than the header, so its first is taken as its name, as R writes it.")
-    quoted, rest = b'"' in content, memoryview(content)[len("".join(lines[:end]).encode()) :]
+    quoted = b'"' in content
+    rest = memoryview(content)[len("".join(lines[:end]).encode()) :]
     if quoted and separator != " " and f'{separator} "'.encode() in content:
         rest = memoryview(re.sub(f'(?<={re.escape(separator)}) +"'.encode(), b'"', rest))
     body, wrong = _parse(rest, separator, header, len(filled[0][1]) if filled else 0, start + 2)
@@ -84,11 +78,16 @@ def _parse(
 ) -> tuple[pd.DataFrame, dict[int, str]]:
     """The rows below the header, and what is wrong with any. One may lack or add empty cells at its end."""
     width = max(position for position, cell in enumerate(header) if cell.strip()) + 1
-    miscounted = lambda count: f"has {count} cells, but the header has {width}. Mend or delete it."
-    keys, uneven, wrong = [str(index) for index in range(max(usual, width))], {}, {}
+    keys = [str(index) for index in range(max(usual, width))]
+    uneven = {}
+    wrong = {}
+
+    def miscounted(count: int) -> str:
+        return f"has {count} cells, but the header has {width}. Mend or delete it."
 
     def other_length(row: arrow.InvalidRow) -> str:
-        number, stray = row.number + first - 1, row.text.count('"') % 2 or row.text.count("\n") > HEADER_WITHIN
+        number = row.number + first - 1
+        stray = row.text.count('"') % 2 or row.text.count("\n") > HEADER_WITHIN
         cells = [] if stray else next(csv.reader([row.text], delimiter=separator), [])
         uneven[number] = (cells + [""] * len(keys))[: len(keys)]
         if stray or ("".join(cells).strip() and (len(cells) < width or "".join(cells[len(header) :]).strip())):
@@ -116,6 +115,7 @@ def _parse(
 
 def _swallowing(long: pd.Series, separator: str, columns: int) -> pd.Index:
     """A cell may span lines, as a comment does, unless those lines look like rows of the table."""
-    mark, number = f"[{separator}]", r" ?-?\d[\d.,]*"
+    mark = f"[{separator}]"
+    number = r" ?-?\d[\d.,]*"
     has_number = long.str.contains(rf"[\r\n{separator}]{number}{mark}|{mark}{number}[\r\n]")
     return long.index[(long.str.count(mark) >= columns - 1) & has_number]

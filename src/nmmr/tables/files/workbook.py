@@ -1,19 +1,18 @@
 """Excel and OpenDocument workbooks."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 
-from nmmr.errors import DataError, nearest, require_extra
-from nmmr.tables.files.header import HEADER_WITHIN, Cells, best_header, fold, locate, observations
+from nmmr.errors import DataError, require_extra
+from nmmr.tables.files.header import HEADER_WITHIN, Cells, best_header, choose_table, locate, observations
+from nmmr.tables.files.sheet_details import SheetDetails, read_details
+from nmmr.tables.spelling import as_percent
 
-UNCOMPUTED = re.compile(rb"(?:</f>|<f[ /][^>]*/>)(?:<v ?/>|<v></v>|</c>)")
-"""A quick look for a formula with no value, which saves reading the workbook twice more."""
+RECALCULATE = "Open the workbook, recalculate it and save it."
 
 
 def read_workbook(path: Path, names: Sequence[str], wanted: str | None) -> Cells:
@@ -21,70 +20,61 @@ def read_workbook(path: Path, names: Sequence[str], wanted: str | None) -> Cells
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with CalamineWorkbook.from_path(path) as book:
-        kinds = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
-        titles = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == kinds]
-        if not (chosen := [title for title in titles if wanted is None or fold(title) == fold(wanted)]):
-            raise DataError(f"There is no visible sheet {wanted!r}. Nearest: {nearest(str(wanted), titles)}.")
-        sheets = {
-            title: book.get_sheet_by_name(title, load_merged_cells=path.suffix.lower() != ".ods") for title in chosen
-        }
-    whole = lambda cell: int(cell) if isinstance(cell, float) and cell.is_integer() else cell  # a year as a name
-    tops = {
-        title: [[*map(whole, row)] for row in sheet.to_python(False, HEADER_WITHIN)] for title, sheet in sheets.items()
-    }
-    matches = {title: best_header(top, names) for title, top in tops.items()}
-    if len(complete := [title for title in matches if matches[title][0][0] == len(names)]) > 1:
-        raise DataError(f"Sheets {complete[0]!r} and {complete[1]!r} both hold these columns. Choose one with --sheet.")
-    title = max(matches, key=lambda title: matches[title][0])
-    (_, count), start = matches[title]
-    if not count:
-        raise DataError("The file is empty.")
+        sheets = [
+            book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+            for sheet in book.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+        ]
+        headers = [_header(sheet, names) for sheet in sheets]
+        tables = [(sheet.name, header) for sheet, (_, header) in zip(sheets, headers, strict=True)]
+        chosen = choose_table(tables, names, wanted, "visible sheet")
+        sheet = sheets[chosen]
+        start, header = headers[chosen]
+        if not any(cell != "" for cell in header):
+            raise DataError("The file is empty.")
+        positions = locate(names, header)
+        details = read_details(path, book, sheet.name, set(positions.values()))
 
-    grid = np.array(sheets[title].to_python(False, preserve_errors=True), dtype=object)
-    for (top, left), (bottom, right) in sheets[title].merged_cell_ranges or ():
-        grid[max(top, start + 1) : bottom + 1, left : right + 1] = grid[top, left] if top > start else ""
+    grid = np.array(sheet.to_python(False, preserve_errors=True), dtype=object)
+    _apply(details, grid, start, {position: name for name, position in positions.items()})
     body = pd.DataFrame(grid, range(1, len(grid) + 1), dtype=object).iloc[start + 1 :]
-    positions = locate(names, tops[title][start])
-    for name, position in positions.items():
-        body[position] = _without_errors(body[position], name, position)
-    if path.suffix.lower() in (".xlsx", ".xlsm") and (body[list(positions.values())] == "").any(axis=None):
-        _refuse_uncomputed(path, title, body, positions)
-    return Cells(observations(body, tops[title][start], names))
+    return Cells(observations(body, header, names))
 
 
-def _address(row: int, position: int) -> str:
+def _header(sheet: Any, names: Sequence[str]) -> tuple[int, list[Any]]:
+    """The likeliest header's position and cells. A year may be a name."""
+    top = [
+        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
+        for row in sheet.to_python(False, HEADER_WITHIN)
+    ]
+    _, start = best_header(top, names)
+    return start, top[start] if top else []
+
+
+def _apply(details: SheetDetails, grid: Any, start: int, used: dict[int, str]) -> None:
+    """Make the used cells below the header row, `start`, hold what a spreadsheet shows in them."""
     from openpyxl.utils import get_column_letter
-
-    return f"{get_column_letter(position + 1)}{row}"
-
-
-def _without_errors(cells: pd.Series, name: str, position: int) -> pd.Series:
-    """#N/A marks a missing value. Any other error is a broken formula."""
     from python_calamine import CellError
 
-    errors = cells[cells.map(type) == CellError].map(lambda error: error.value)
-    if len(broken := errors[errors != "#N/A"]):
-        raise DataError(f"Cell {_address(broken.index[0], position)}, in {name!r}, holds {broken.iloc[0]}. Mend it.")
-    return cells.mask(cells.index.isin(errors.index), "#N/A")
+    def refusal(row: int, column: int, problem: str) -> DataError:
+        return DataError(f"Cell {get_column_letter(column + 1)}{row + 1}, in {used[column]!r}, holds {problem}")
 
-
-def _refuse_uncomputed(path: Path, title: str, body: pd.DataFrame, positions: dict[str, int]) -> None:
-    """A formula that a program wrote has no value until a spreadsheet has saved it, and would pass for a blank."""
-    from openpyxl import load_workbook
-
-    def formulas(computed: bool) -> pd.DataFrame:
-        book = load_workbook(path, read_only=True, data_only=computed)
-        cells: Any = pd.DataFrame(book[title].iter_rows(min_row=1, min_col=1, max_col=max(positions.values()) + 1))
-        book.close()
-        return cells.set_axis(cells.index + 1).reindex(body.index, columns=list(positions.values()))
-
-    with ZipFile(path) as archive:
-        if not any(UNCOMPUTED.search(archive.read(part)) for part in archive.namelist() if "worksheets/" in part):
-            return
-    written = formulas(False).map(lambda cell: cell.data_type == "f", na_action="ignore")
-    # A formula that gave an empty text has that as its type.
-    lacking = formulas(True).map(lambda cell: cell.value is None and cell.data_type == "n", na_action="ignore")
-    if (found := (written.eq(True) & lacking.eq(True)).stack()).any():
-        raise DataError(
-            f"Cell {_address(*found.idxmax())} holds a formula with no stored value. Open the workbook and save it."
-        )
+    errors = dict(details.errors)
+    for column in used:
+        rows = np.flatnonzero([type(cell) is CellError for cell in grid[:, column]]).tolist()
+        errors |= {(row, column): grid[row, column].value for row in rows}
+    for (row, column), error in sorted(errors.items()):
+        if row > start and error != "#N/A":
+            raise refusal(row, column, f"{error}. Mend it.")
+        grid[row : row + 1, column] = error
+    for row, column in details.uncomputed:
+        if row > start:
+            raise refusal(row, column, f"a formula with no stored value. {RECALCULATE}")
+    for row, column in details.percents:
+        if start < row < len(grid) and type(grid[row, column]) in (int, float):
+            grid[row, column] = as_percent(grid[row, column])
+    for place, duration in details.durations.items():
+        grid[place] = duration
+    for (top, left), (bottom, right) in details.merged:
+        if top < grid.shape[0] and left < grid.shape[1]:
+            grid[max(top, start + 1) : bottom + 1, left : right + 1] = grid[top, left] if top > start else ""
