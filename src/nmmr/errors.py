@@ -27,7 +27,8 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split())
+    """Some errors have no text, and are known by their kind."""
+    return " ".join(str(error).split()) or type(error).__name__
 
 
 def is_installed(path: Path) -> bool:

@@ -31,7 +31,8 @@ class Result:
     """
 
     def __init__(self, findings: Findings, leave_out: Callable[[Findings], Findings] | None = None) -> None:
-        self.findings, self._leave_out = findings, leave_out
+        self.findings = findings
+        self._leave_out = leave_out
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Result, (self.findings,)
@@ -107,7 +108,8 @@ class Result:
         With spare proxies or instruments, the first call on a new fit also fits again without each.
         """
         if self._leave_out:
-            self.findings, self._leave_out = self._leave_out(self.findings), None
+            self.findings = self._leave_out(self.findings)
+            self._leave_out = None
         return Sensitivity(self.findings.of(treatment))
 
     def summary(self) -> str:

@@ -1,7 +1,10 @@
 """Where files may be written, and how."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from nmmr.errors import DataError
@@ -16,8 +19,27 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_together(folder: Path) -> Iterator[Path]:
+    """Gives a folder to write in. Its files replace those of `folder` once all are whole, or else none does."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".partial", ".", folder) as name:
+        staging = Path(name)
+        try:
+            yield staging
+        except OSError as error:
+            if error.filename is None or Path(error.filename).parent != staging:
+                raise
+            path = folder / Path(error.filename).name
+            raise OSError(f"Cannot write {path}: {error.strerror}. Nothing in {folder} has changed.") from error
+        for path in staging.iterdir():
+            path.replace(folder / path.name)
 
 
 def keep_caches_in(folder: Path) -> None:

@@ -16,7 +16,7 @@ from nmmr.cli.common import Parser
 from nmmr.configs import check_name, named, options
 from nmmr.errors import DataError
 from nmmr.progress import progress
-from nmmr.storage import check_folder, keep_caches_in
+from nmmr.storage import check_folder, keep_caches_in, writing_together
 
 ABOUT = """Estimate the effect of a treatment that an unmeasured variable confounds. Nothing is sent anywhere.
 
@@ -32,7 +32,7 @@ def parser() -> Parser:
     """An option that is left out is not passed on, so `nmmr.fit` holds the defaults."""
     parser = Parser(prog="nmmr fit", description=ABOUT, argument_default=SUPPRESS)
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="delimited text, or an Excel, Stata, SPSS, SAS or Parquet file")
+    add("file", type=Path, metavar="FILE", help="delimited text, a workbook, or an R, Stata, SPSS, SAS or Parquet file")
     add("--treatment", required=True, nargs="+", action="extend", metavar="C", help="numbers or labels")
     add("--outcome", required=True, metavar="C", help="numbers, or two labels")
     for option, about in {
@@ -63,7 +63,7 @@ def parser() -> Parser:
     )
     add("--by", metavar="C", help="also analyse each group on its own")
     add("--drop-missing", action="store_true", help="drop rows with a missing number, and say how many")
-    add("--sheet", metavar="NAME", help="of a workbook, if several hold these columns")
+    add("--sheet", metavar="NAME", help="which sheet, SAS dataset or R data frame, if several hold these columns")
     add("--accelerator", choices=["auto", "cpu", "gpu"])
     add("--json", action="store_true", help="print JSON in place of the summary")
     add("--out", type=Path, metavar="DIR", help=f"write {', '.join(WRITTEN)} there")
@@ -112,7 +112,9 @@ def read_while_loading(file: Path, given: dict[str, Any], draws: bool) -> Any:
 
 def main(arguments: list[str]) -> int:
     given = vars(parser().parse_args(arguments))
-    file, out, as_json = given.pop("file"), given.pop("out", None), given.pop("json", False)
+    file = given.pop("file")
+    out = given.pop("out", None)
+    as_json = given.pop("json", False)
     sensitivity = given.pop("sensitivity", False)
     if "method" in given:
         check_name("method", given["method"], options("method"))
@@ -133,7 +135,8 @@ def main(arguments: list[str]) -> int:
         if out:
             from nmmr.reports.fit_page import write_fit
 
-            result.save(out / "fit.json")
-            write_fit(result.findings, out)
+            with writing_together(out) as staging:
+                result.save(staging / "fit.json")
+                write_fit(result.findings, staging)
             print(f"\nWrote {', '.join(WRITTEN)} in {out}.", file=sys.stderr)
     return 0

@@ -5,6 +5,7 @@ Each function takes the head, and the parts of the body as lists of rows.
 
 import html
 import re
+import unicodedata
 
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -17,15 +18,38 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
+PLAIN_LATEX = re.compile(
+    "(?![«»\u00b8ÐÞðþĄąĐđĘęĮįŉŊŋŲų\u0387\u038b\u038dΐ\u03a2])[\u00a1-\u017eΆ-ώ]"
+    "|[\u2010\u2012-\u2015\u2018\u2019“”†‡•…‰\u2032″⁰⁴-⁹⁺⁻₀-₉€℃№™←-↔⇐⇒⇔∂∆∈∉∏∑\u2212√∝∞∩\u222a∫\u223c≃≈≠≡≤≥≪≫]"
+)
+"""The characters beyond ASCII that pdfLaTeX can set with no package."""
+OTHER_CHARACTERS = r"\providecommand{\nmmrchar}[2]{\ifdefined\Umathchar#1\else#2\fi}%" + "\n"
+"""XeLaTeX and LuaLaTeX set the character itself, and pdfLaTeX a stand-in."""
+
+
+def _latex_character(character: str) -> str:
+    if character.isascii():
+        return LATEX.get(character, character) if character.isprintable() else ""
+    if PLAIN_LATEX.match(character):
+        from pylatexenc.latexencode import unicode_to_latex
+
+        return unicode_to_latex(character, replacement_latex_protection="braces-all")
+    letters = unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
+    stand_in = letters if letters.isalpha() else f"{{[}}U+{ord(character):04X}]"
+    return rf"\nmmrchar{{{character}}}{{{stand_in}}}"
+
+
+def _latex_cell(cell: str) -> str:
+    """A hyphen before a number is a minus sign."""
+    signed = re.split(r"(?<![\w.])-(?=\d)", " ".join(cell.split()))
+    return "$-$".join("".join(map(_latex_character, part)) for part in signed)
 
 
 def latex(head: list[str], parts: list[list[list[str]]]) -> str:
-    minus = lambda cell: re.sub(r"(?<![\w.])-(?=\d)", "$-$", cell)
-    line = lambda row: (
-        " & ".join(minus(" ".join(cell.split()).translate(str.maketrans(LATEX))) for cell in row) + r" \\"
-    )
-    body = "\n\\hline\n".join("\n".join(map(line, part)) for part in [[head], *parts])
-    return f"\\begin{{tabular}}{{l{'c' * (len(head) - 1)}}}\n\\hline\n{body}\n\\hline\n\\end{{tabular}}\n"
+    blocks = ["\n".join(" & ".join(map(_latex_cell, row)) + r" \\" for row in part) for part in [[head], *parts]]
+    body = "\n\\hline\n".join(blocks)
+    preamble = OTHER_CHARACTERS if r"\nmmrchar" in body else ""
+    return f"{preamble}\\begin{{tabular}}{{l{'c' * (len(head) - 1)}}}\n\\hline\n{body}\n\\hline\n\\end{{tabular}}\n"
 
 
 def as_markdown(text: str) -> str:
@@ -33,14 +57,18 @@ def as_markdown(text: str) -> str:
 
 
 def markdown(head: list[str], parts: list[list[list[str]]]) -> str:
-    line = lambda row: f"| {' | '.join(map(as_markdown, row))} |\n"
+    def line(row: list[str]) -> str:
+        return f"| {' | '.join(map(as_markdown, row))} |\n"
+
     return "".join(
         [line(head), "|---" + "|:-:" * (len(head) - 1) + "|\n", *(line(row) for part in parts for row in part)]
     )
 
 
 def html_table(head: list[str], parts: list[list[list[str]]]) -> str:
-    line = lambda row, tag: "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>\n"
+    def line(row: list[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>\n"
+
     bodies = "".join(f"<tbody>\n{''.join(line(row, 'td') for row in part)}</tbody>\n" for part in parts)
     return f"<table>\n<thead>{line(head, 'th')}</thead>\n{bodies}</table>\n"
 

@@ -28,10 +28,13 @@ def save_figure(figure: Figure, stem: Path, dpi: int = 130) -> str:
     return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
 
 
+def _not_a_formula(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """An apostrophe goes before any text that a spreadsheet would run as a formula."""
-    safe = lambda cell: f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-    write_atomically(path, table.map(safe).to_csv(index=False))
+    write_atomically(path, table.map(_not_a_formula).to_csv(index=False))
 
 
 def render(template: str, **content: Any) -> str:
