@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from nmmr.data.arrays import role_columns
+from nmmr.errors import DataError
+
 if TYPE_CHECKING:
     from nmmr.data.absorption import Absorber
 
@@ -48,16 +51,15 @@ class Sample:
     def of(
         cls, outcome: Any, treatment: Any, instruments: Any, proxies: Any = None, covariates: Any = None
     ) -> "Sample":
-        """Build a sample from arrays. A vector is one column; a role that is left out has none."""
+        """Build a sample from arrays, Series or DataFrames, whose rows are matched by position.
 
-        def columns(values: Any) -> Tensor:
-            if values is None:
-                return torch.zeros(len(outcome), 0, dtype=torch.float64)
-            tensor = torch.as_tensor(values)
-            return tensor if tensor.ndim > 2 else tensor.double().reshape(len(outcome), *tensor.shape[1:] or [1])
-
-        a, z, w, x = map(columns, (treatment, instruments, proxies, covariates))
-        return cls(columns(outcome)[:, 0], a, z, w, x)
+        A vector is one column; a role that is left out has none. Every cell must be a finite number.
+        """
+        given = zip(("outcome", *ROLES), (outcome, treatment, instruments, proxies, covariates), strict=True)
+        y, a, z, w, x = (role_columns(role, values, len(outcome)) for role, values in given)
+        if y.shape[1:] != (1,):
+            raise DataError(f"The outcome must be one column, but has the shape {tuple(y.shape)}.")
+        return cls(y[:, 0], a, z, w, x)
 
     def __len__(self) -> int:
         return len(self.outcome)
