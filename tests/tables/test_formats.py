@@ -4,6 +4,7 @@ import gzip
 import struct
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -83,12 +84,12 @@ def test_a_name_may_have_accents(tmp_path, name):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
-@pytest.mark.parametrize("label", "éÄßµ€½°Œ")
+@pytest.mark.parametrize("label", "éÄßµ€½°ŒÉÿ\u00d7")
 def test_the_only_accent_may_be_a_whole_label(tmp_path, encoding, label):
-    for every in (2, 120):
-        frame = FRAME.round(1).assign(g=np.where(FRAME.index % every, "b", label))
-        frame.to_csv(tmp_path / "t.csv", encoding=encoding, index=False)
-        assert set(read(tmp_path / "t.csv", "g")["g"].labels) == {"b", label}
+    for rows, every in product((40, 120), (1, 2, 120)):
+        labels = np.where(np.arange(rows) % every, "b", label)
+        FRAME[["a", "y"]][:rows].round(1).assign(g=labels).to_csv(tmp_path / "t.csv", encoding=encoding, index=False)
+        assert set(read(tmp_path / "t.csv", "g")["g"].labels) == set(labels)
 
 
 @pytest.mark.parametrize("name", ["t.dta", "t.parquet"])

@@ -20,7 +20,7 @@ Place = tuple[int, int]
 """A row and a column, from 0."""
 PERCENT_STYLE = re.compile(rb'numFmtId="(?:9|10)"|formatCode="[^"]*%')
 TO_RECALCULATE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
-FORMULA = re.compile(rb"<(?:\w+:)?f[ />]")
+FORMULA = re.compile(rb"f>")
 NO_VALUE = re.compile(rb"(?:</f>|<f[ /][^>]*/>)(?:<v ?/>|<v></v>|</c>)")
 ISO_DURATION = TypeAdapter(timedelta)
 TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -39,12 +39,13 @@ class SheetDetails:
     """Those that it does not give as durations."""
 
 
-def read_details(path: Path, book: Any, title: str, columns: set[int]) -> SheetDetails:
-    """Of some columns of a sheet, in a `book` that calamine has opened."""
+def read_details(path: Path, sheet: Any, columns: set[int]) -> SheetDetails:
+    """Of some columns of a sheet that calamine has read."""
     suffix = path.suffix.lower()
+    title = sheet.name
     if suffix == ".ods":
         return _open_document(path, title, columns)
-    details = SheetDetails(book.get_sheet_by_name(title, load_merged_cells=True).merged_cell_ranges)
+    details = SheetDetails(sheet.merged_cell_ranges)
     if suffix == ".xls":
         details.percents.extend(_xls_percents(path, title, columns))
     elif suffix != ".xlsb":
@@ -57,13 +58,17 @@ def _is_percent(number_format: str) -> bool:
     return "%" in re.sub(r'"[^"]*"|[\\_*].', "", number_format)
 
 
+def _holds(archive: ZipFile, kind: str, mark: re.Pattern[bytes]) -> bool:
+    return any(mark.search(archive.read(part)) for part in archive.namelist() if kind in part)
+
+
 def _add_xlsx(details: SheetDetails, path: Path, title: str, columns: set[int]) -> None:
     """A program that writes a formula stores no value for it, or stores 0 and asks that the book be recalculated."""
     with ZipFile(path) as archive:
-        parts = [archive.read(part) for part in archive.namelist() if re.search("worksheets/|styles|workbook", part)]
-    has = {mark: any(map(mark.search, parts)) for mark in (PERCENT_STYLE, TO_RECALCULATE, FORMULA, NO_VALUE)}
-    doubtful = has[NO_VALUE] or (has[TO_RECALCULATE] and has[FORMULA])
-    if not (doubtful or has[PERCENT_STYLE]):  # openpyxl is ten times slower than calamine
+        has_percents = _holds(archive, "styles", PERCENT_STYLE)
+        has_stand_ins = _holds(archive, "workbook", TO_RECALCULATE) and _holds(archive, "worksheets/", FORMULA)
+        doubtful = has_stand_ins or _holds(archive, "worksheets/", NO_VALUE)
+    if not (doubtful or has_percents):  # openpyxl is ten times slower than calamine
         return
     formulas = set()
     if doubtful:
@@ -71,7 +76,7 @@ def _add_xlsx(details: SheetDetails, path: Path, title: str, columns: set[int]) 
     for place, cell in _xlsx_cells(path, title, columns, values=True):
         is_empty = cell.value is None and cell.data_type == "n"  # a formula that gave an empty text has that type
         is_zero = cell.value == 0 or (cell.is_date and str(cell.value) in ("00:00:00", "0:00:00"))
-        if place in formulas and (is_empty or (is_zero and has[TO_RECALCULATE])):
+        if place in formulas and (is_empty or (is_zero and has_stand_ins)):
             details.uncomputed.append(place)
         elif cell.value is not None and _is_percent(cell.number_format):
             details.percents.append(place)

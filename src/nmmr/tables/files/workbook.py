@@ -21,19 +21,19 @@ def read_workbook(path: Path, names: Sequence[str], wanted: str | None) -> Cells
 
     with CalamineWorkbook.from_path(path) as book:
         sheets = [
-            book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+            book.get_sheet_by_name(sheet.name, load_merged_cells=path.suffix.lower() != ".ods")
             for sheet in book.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]
-        headers = [_header(sheet, names) for sheet in sheets]
-        tables = [(sheet.name, header) for sheet, (_, header) in zip(sheets, headers, strict=True)]
-        chosen = choose_table(tables, names, wanted, "visible sheet")
-        sheet = sheets[chosen]
-        start, header = headers[chosen]
-        if not any(cell != "" for cell in header):
-            raise DataError("The file is empty.")
-        positions = locate(names, header)
-        details = read_details(path, book, sheet.name, set(positions.values()))
+    headers = [_header(sheet, names) for sheet in sheets]
+    tables = [(sheet.name, header) for sheet, (_, header) in zip(sheets, headers, strict=True)]
+    chosen = choose_table(tables, names, wanted, "visible sheet")
+    sheet = sheets[chosen]
+    start, header = headers[chosen]
+    if not any(cell != "" for cell in header):
+        raise DataError("The file is empty.")
+    positions = locate(names, header)
+    details = read_details(path, sheet, set(positions.values()))
 
     grid = np.array(sheet.to_python(False, preserve_errors=True), dtype=object)
     _apply(details, grid, start, {position: name for name, position in positions.items()})
