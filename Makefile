@@ -8,7 +8,7 @@ ARGS ?=
 
 STUDIES := random demand noise dsprite instruments ablation coverage pitfalls weak clusters
 
-.PHONY: help install demo test test-gpu test-slurm $(STUDIES) questions speed dashboard sync
+.PHONY: help install demo test test-lowest test-gpu test-slurm $(STUDIES) questions speed dashboard sync
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / {printf "%-34s %s\n", $$1, $$2}' Makefile
@@ -30,6 +30,13 @@ test: $(READY) ## Lint, type-check and test
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest --numprocesses 2 --quiet
+
+test-lowest: $(READY) ## Test at the lowest versions that pyproject.toml allows, in an environment of its own
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(BIN)/python scripts/lowest_versions.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/constraints.txt --editable '.[dev]'
+	$(LOWEST)/bin/pytest --numprocesses 2 --quiet
+LOWEST ?= $(VENV)/lowest
 
 test-gpu: $(READY) ## Check each method on the GPU against the CPU, and time it; skips without one
 	$(BIN)/pytest -m gpu --quiet -rs
