@@ -6,7 +6,7 @@ OUT ?= outputs/default
 # Hydra overrides for an experiment, such as ARGS="method=nmmr_v 'seed=range(5)'"
 ARGS ?=
 
-STUDIES := random demand noise dsprite instruments ablation coverage pitfalls weak clusters
+STUDIES := random intricate demand noise dsprite instruments ablation coverage pitfalls weak clusters
 
 .PHONY: help install demo test test-lowest test-gpu test-slurm $(STUDIES) questions speed dashboard sync
 

@@ -12,6 +12,7 @@ defaults:
 
 n: 5000
 seed: 0
+split: false # true takes held_out_loss from a split of the sample, as a search and a table always do
 trainer: {} # arguments of Lightning's Trainer, such as +trainer.gradient_clip_val=1
 
 # Nothing below changes a result, or the identity of a run.

@@ -4,6 +4,7 @@ command:
   - dataset=kink
   - method=nmmr_v
   - seed=1000
+  - split=true
   - wandb.mode=online
   - out=outputs/search
   - ${args_no_hyphens}

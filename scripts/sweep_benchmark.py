@@ -68,7 +68,10 @@ def kills(folder: Path) -> None:
         process.wait()
         seen = results(killed) | seen
     seconds(killed, *sweep)
-    curves = lambda out: {key: json.loads(content)["curve"] for key, content in results(out).items()}
+
+    def curves(out: Path) -> dict:
+        return {key: json.loads(content)["curve"] for key, content in results(out).items()}
+
     print(f"same numbers: {curves(calm) == curves(killed)}; no run redone: {seen.items() <= results(killed).items()}")
     print(f"{len(results(killed))} results, {len(list(killed.glob('wandb/offline-run-*')))} W&B runs with the summary")
 

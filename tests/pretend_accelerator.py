@@ -74,7 +74,10 @@ def execute(op, *args, **kwargs):
         return torch.utils._python_dispatch.return_and_correct_aliasing(op, args, kwargs, Remote(result))
     if op._schema.returns and op._schema.is_mutable and op.overloadpacket.__name__.endswith("_"):
         return args[0]
-    send = lambda each: Remote(each) if isinstance(each, torch.Tensor) and not fetches else each
+
+    def send(each):
+        return Remote(each) if isinstance(each, torch.Tensor) and not fetches else each
+
     return kwargs["out"] if "out" in kwargs else tree_map(send, result)
 
 

@@ -26,9 +26,14 @@ def test_a_known_bridge_is_recovered_where_regression_is_biased(method):
     frame = base_table(20_000)
     sample = Sample.of(*(frame[name].to_numpy(copy=True) for name in "yazw"))
     rows = sample[:2000]
-    misfit = lambda name: (
-        (named("method", name).fit(sample)(rows) - 2 * rows.treatment[:, 0] - 3 * rows.proxies[:, 0]).square().mean()
-    )
+
+    def misfit(name):
+        return (
+            (named("method", name).fit(sample)(rows) - 2 * rows.treatment[:, 0] - 3 * rows.proxies[:, 0])
+            .square()
+            .mean()
+        )
+
     assert misfit(method) < 0.15
     assert misfit("ls") > 4
 

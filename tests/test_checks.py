@@ -34,7 +34,10 @@ def test_poor_overlap_is_named_and_the_error_is_not_understated():
 def test_a_product_of_covariates_that_rules_out_an_arm_is_found(base):
     other, coin = np.random.default_rng(1).normal(size=(2, 2000))
     frame = base.assign(other=other, a=(base.x * other > 0) & (coin > 0))
-    overlap = lambda rows: check(nmmr.fit(rows, **PROXIES, covariates=["x", "other"], method="two_sls"), "overlap")
+
+    def overlap(rows):
+        return check(nmmr.fit(rows, **PROXIES, covariates=["x", "other"], method="two_sls"), "overlap")
+
     assert overlap(frame)["warning"]
     assert overlap(frame)["statistic"] == pytest.approx(0.5, abs=0.15)
     assert not overlap(frame.assign(a=coin + base.u + base.x > 0))["warning"]

@@ -8,12 +8,11 @@ from torch.linalg import solve
 from nmmr.configs import named
 from nmmr.data.scaling import Scaler
 from nmmr.kernels.blocks import GaussianBlock, Others
-from nmmr.kernels.evidence import Posterior
 from nmmr.kernels.gaussian import gram, inverse_root, nystrom
-from nmmr.kernels.problem import MomentProblem
-from nmmr.kernels.projection import project
 from nmmr.kernels.ridge import RidgePath, ridge
 from nmmr.methods.kpv import ProductKernel, predicted_features
+from nmmr.regression.evidence import Posterior
+from nmmr.regression.projection import project
 
 ONE = torch.ones(1, dtype=torch.float64)
 METHOD = named("method", "kernel_bridge")
@@ -34,8 +33,7 @@ def test_pmmr_at_full_rank_is_the_exact_formula():
     exact = gram(test.regressors, sample.regressors) @ root @ solve(inner, root @ sample.outcome)
 
     block, features = GaussianBlock.fit(sample, 60, 1.0, Others.of(sample)), nystrom(sample.conditioning, 60, 1.0)
-    problem = MomentProblem.outcome_bridge(sample)
-    data = project(problem, problem, [block], lambda rows: features(rows.conditioning), ridge=None)
+    data = project(sample, sample, [block], lambda rows: features(rows.conditioning), ridge=None)
     ours = block(test) @ Posterior(data, ONE.expand(data.sizes[0]), lam * ONE).coefficients
     assert torch.allclose(ours, exact, atol=1e-4)
 
@@ -59,15 +57,13 @@ def test_kpv_at_full_rank_is_the_exact_formula():
 def test_streaming_gives_the_projection_of_one_pass():
     sample = kink(5000)
     blocks, moments = dictionary(sample, ONE)[:3], moment_features(sample, ONE)
-    problem = MomentProblem.outcome_bridge(sample)
-    whole, streamed = (project(problem, pilot, blocks, moments, ridge=3.0) for pilot in (problem, problem[:100]))
+    whole, streamed = (project(sample, pilot, blocks, moments, ridge=3.0) for pilot in (sample, sample[:100]))
     assert torch.allclose(whole.design.T @ whole.outcome, streamed.design.T @ streamed.outcome, atol=1e-6)
 
 
 def test_the_tuned_prior_has_more_evidence_than_one_ten_times_off():
     sample = kink(2000)
-    problem = MomentProblem.outcome_bridge(sample)
-    data = project(problem, problem, dictionary(sample, ONE), moment_features(sample, ONE), ridge=3.0)
+    data = project(sample, sample, dictionary(sample, ONE), moment_features(sample, ONE), ridge=3.0)
     tuned = METHOD.evidence.maximise(data)
     for factor in (0.1, 10):
         prior = torch.where(

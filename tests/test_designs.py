@@ -73,9 +73,10 @@ def test_card_with_its_weights():
 )
 def test_whole_number_weights_are_repeated_rows(base, method, tolerance):
     frame = base.assign(y=base.y + base.a * base.x, times=np.where(base.x > 0, 4, base.index % 2))
-    curve = lambda rows, **more: (
-        nmmr.fit(rows, **PROXIES, covariates="x", method=method, **more).curve([-1, 1]).estimate
-    )
+
+    def curve(rows, **more):
+        return nmmr.fit(rows, **PROXIES, covariates="x", method=method, **more).curve([-1, 1]).estimate
+
     repeated = curve(frame.loc[frame.index.repeat(frame.times)])
     assert curve(frame, weights="times").tolist() == pytest.approx(repeated.tolist(), abs=tolerance)
     assert abs(curve(frame) - repeated).max() > 0.3

@@ -92,9 +92,10 @@ def test_among_the_treated_their_own_level_is_their_mean_outcome(base, roles):
 
 def test_the_effect_among_the_treated_is_not_everyones():
     case = posed("among", 4000)
-    effect = lambda among: (
-        nmmr.fit(case.frame, **case.options | {"among": among}, method="kernel_bridge").effect().estimate
-    )
+
+    def effect(among):
+        return nmmr.fit(case.frame, **case.options | {"among": among}, method="kernel_bridge").effect().estimate
+
     assert effect("treated") > effect(None) + 0.25 > effect("control") + 0.5
 
 
@@ -146,7 +147,10 @@ def test_censoring_that_follows_a_covariate_is_named():
     case = posed("censored")
     early = (case.frame.x > 0) & (case.frame.y > 0.5) & (case.frame.index % 2 == 0)
     frame = case.frame.assign(y=case.frame.y.mask(early, 0.5), died=case.frame.died & ~early)
-    said = lambda rows: any("Censoring is related" in text for text in line(rows, **case.options).warnings)
+
+    def said(rows):
+        return any("Censoring is related" in text for text in line(rows, **case.options).warnings)
+
     assert (said(frame), said(case.frame)) == (True, False)
 
 

@@ -18,10 +18,13 @@ SHORTER = {"steps": 4, "epochs": 1, "rank": 20, "widths": [1.0], "batch_size": 6
 @cache
 def quick(name):
     """The method with its training cut short. So few steps cannot recover from a high rate."""
-    cut = lambda key, value: min(value, 0.03) if key == "learning_rate" else SHORTER.get(key, value)
-    shorten = lambda config: {
-        key: shorten(value) if isinstance(value, dict) else cut(key, value) for key, value in config.items()
-    }
+
+    def cut(key, value):
+        return min(value, 0.03) if key == "learning_rate" else SHORTER.get(key, value)
+
+    def shorten(config):
+        return {key: shorten(value) if isinstance(value, dict) else cut(key, value) for key, value in config.items()}
+
     return build(shorten(OmegaConf.to_container(Composer.of().compose([f"method={name}"]).method)))
 
 

@@ -18,7 +18,9 @@ def write(tmp_path):
 
 
 def test_the_config_is_shown_in_each_way(cli):
-    shown = lambda *arguments: yaml.safe_load(cli(*arguments)[1])
+    def shown(*arguments):
+        return yaml.safe_load(cli(*arguments)[1])
+
     assert shown("--cfg", "n=77")["n"] == shown("n=77", "--cfg", "job")["n"] == shown("-m", "n=77,88", "--cfg")["n"]
     assert shown("seed=${n}", "--cfg", "job", "--resolve")["seed"] == 5000
     assert shown("--cfg", "hydra", "launcher=joblib")["hydra"]["launcher"]["n_jobs"] == -1

@@ -68,7 +68,10 @@ def iv_slope(frame):
 def test_any_linear_error_in_h_cancels(dataset, settings):
     sample, rng = standardised(dataset, 600, *settings), np.random.default_rng(0)
     slopes = torch.as_tensor(rng.normal(size=sample.regressors.shape[1]))
-    h = lambda rows: rows.treatment[:, 0].sin()
+
+    def h(rows):
+        return rows.treatment[:, 0].sin()
+
     first, second = corrected(sample, h), corrected(sample, lambda rows: h(rows) + 3 + rows.regressors @ slopes)
     assert (first.fitted.values - second.fitted.values).abs().max() > 1
     assert torch.allclose(first.estimate, second.estimate, atol=1e-7)
@@ -83,14 +86,20 @@ def test_the_correction_finds_a_bend_that_h_misses(base, roles):
 
 def test_the_estimate_and_its_two_errors_equal_sums_over_rows():
     sample = standardised("kink", 700)
-    h = lambda rows: rows.treatment[:, 0].abs() / 3 + 3 * rows.treatment[:, 0] * rows.covariates[:, 0]
+
+    def h(rows):
+        return rows.treatment[:, 0].abs() / 3 + 3 * rows.treatment[:, 0] * rows.covariates[:, 0]
+
     sample = replace(sample, outcome=sample.outcome + 3 * sample.treatment[:, 0] * sample.covariates[:, 0])
     found = corrected(sample, h)
     span, uncertainty = found.span, found.uncertainty()
     alpha, error, doubts = span.values(
         found.correction.weights(found.functionals)[..., :3], found.residual, found.doubts
     )
-    at = lambda function: torch.stack([function(sample.at(value)) for value in GRID], 1)
+
+    def at(function):
+        return torch.stack([function(sample.at(value)) for value in GRID], 1)
+
     assert torch.allclose(found.estimate[:3], at(h).mean(0) + (sample.outcome - h(sample)) @ alpha)
 
     features, size = (lambda rows: torch.cat([block(rows) for block in span.blocks], 1)), sum(span.block_sizes)
@@ -149,7 +158,10 @@ def test_clusters_get_the_jackknife_and_students_t(count):
 def test_copying_each_row_within_a_cluster_does_not_shrink_the_interval(discrete):
     frame = base_table(600)
     frame = frame.assign(a=frame.a > 0 if discrete else frame.a, id=frame.index)
-    se = lambda rows, **roles: nmmr.fit(rows, **PROXIES, **roles, method="kernel_bridge").effect(1, 0).se
+
+    def se(rows, **roles):
+        return nmmr.fit(rows, **PROXIES, **roles, method="kernel_bridge").effect(1, 0).se
+
     copies = pd.concat([frame] * 6)
     assert 0.8 < se(copies, cluster="id") / se(frame) < 2
 
@@ -239,7 +251,10 @@ def test_an_error_along_a_weak_direction_of_the_proxies_mostly_cancels():
 
 def test_a_proxy_that_only_follows_the_treatments_bend_is_weak_for_a_flexible_method(base):
     frame = base.assign(z=base.a**2 + base.x, w=base.w + base.u**2)
-    f = lambda method: check(nmmr.fit(frame, **PROXIES, method=method), "strength")["statistic"]
+
+    def f(method):
+        return check(nmmr.fit(frame, **PROXIES, method=method), "strength")["statistic"]
+
     assert f(Zero()) < 10 < 100 < f("two_sls")
 
 

@@ -10,7 +10,6 @@ from torch.distributions import MultivariateNormal
 from nmmr.configs import named
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
-from nmmr.kernels.problem import MomentProblem
 from nmmr.methods.kernel_bridge.shapes import has_shape
 
 METHOD = named("method", "kernel_bridge")
@@ -20,7 +19,7 @@ def test_the_average_over_shapes_is_that_of_every_model_fitted_alone():
     torch.manual_seed(0)
     sample = named("dataset", "zoo_abs").sample(300, 0)
     sample, shapes, widths = Scaler.fit(sample)(sample), METHOD.shapes, METHOD.dictionary.treatment_widths(sample)
-    posterior = METHOD.posterior(MomentProblem.outcome_bridge(sample), torch.ones(0))[1]
+    posterior = METHOD.posterior(sample, torch.ones(0))[1]
     data, (block, weights) = posterior.projection, shapes.bends(sample)
     bends, weights = (data.moments(sample).T @ block(sample))[:, ::83], weights[::83]
     design, (own, candidates) = torch.cat([data.design, bends], 1), shapes.smooth_priors(posterior, widths)

@@ -5,7 +5,7 @@ import torch
 
 from nmmr.kernels.gaussian import gram, nystrom
 from nmmr.kernels.losses import ExactKernel, LowRankKernel, guard, moment_loss
-from nmmr.kernels.moments import whitener
+from nmmr.regression.whitening import whitener
 
 
 def draw(n, seed, columns=2):
@@ -56,8 +56,13 @@ def test_the_unwhitened_low_rank_loss_approaches_the_exact_one(statistic):
 def test_the_guard_makes_u_convex_and_about_the_outcome_gives_v():
     features, outcome = draw(30, 0, 5)
     kernel, h = LowRankKernel(features, torch.full_like(outcome, 0.1)), outcome.flip(0)
-    bare = lambda h: moment_loss(kernel, outcome - h, "u")
-    least = lambda loss: torch.linalg.eigvalsh(torch.autograd.functional.hessian(loss, h))[0]
+
+    def bare(h):
+        return moment_loss(kernel, outcome - h, "u")
+
+    def least(loss):
+        return torch.linalg.eigvalsh(torch.autograd.functional.hessian(loss, h))[0]
+
     assert least(bare) < 0 < least(lambda h: bare(h) + guard(kernel, h))
     assert bare(h) + guard(kernel, h - outcome) == pytest.approx(moment_loss(kernel, outcome - h, "v") * 30 / 29)
 

@@ -10,10 +10,10 @@ from omegaconf import OmegaConf
 from nmmr.configs import Composer, build, named, options
 from nmmr.data.sample import Sample
 from nmmr.kernels.losses import LowRankKernel
-from nmmr.networks.prior import FIXED, Prior
-from nmmr.networks.tabular import as_inputs
-from nmmr.training import evidence_learner
-from nmmr.training.evidence_fit import EvidenceFit, sketch
+from nmmr.methods.nmmr import evidence_learner
+from nmmr.methods.nmmr.evidence_fit import EvidenceFit, sketch
+from nmmr.methods.nmmr.network import as_inputs
+from nmmr.methods.nmmr.prior import FIXED, Prior
 
 METHOD = named("method", "nmmr_v")
 

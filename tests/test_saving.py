@@ -1,8 +1,12 @@
 """Saved models hold no code, and files that are not models get a clear error."""
 
+import json
+from pathlib import Path
+
 import pytest
 import torch
 
+from nmmr.configs import named
 from nmmr.errors import DataError, Unsupported
 from nmmr.methods.base import Bridge
 
@@ -45,3 +49,14 @@ def test_other_files_are_named(write, message, tmp_path):
     write(tmp_path / "model.pt")
     with pytest.raises(DataError, match=message):
         Bridge.load(tmp_path / "model.pt")
+
+
+@pytest.mark.parametrize("method", ["nmmr_v", "sieve"])
+def test_a_model_saved_by_0_3_0_predicts_as_it_did(method):
+    """Both name a class that has since moved."""
+    folder = Path(__file__).parent / "fixtures" / "model1"
+    answers = json.loads((folder / "answers.json").read_text())[method]
+    rows = named("dataset", answers["dataset"]).sample(5, 1)
+    h = Bridge.load(folder / f"{method}.pt")
+    assert h(rows).tolist() == pytest.approx(answers["h"], rel=1e-4)
+    assert h.mean_at(rows.treatment, rows).tolist() == pytest.approx(answers["curve"], rel=1e-4)

@@ -56,7 +56,10 @@ def all_together(job, count):
 )
 def test_a_stacked_fit_is_the_lone_one(stacks, method, dataset, n, settings):
     method, samples = named("method", method, *settings), [named("dataset", dataset).sample(n, s) for s in range(4)]
-    fit = lambda seed: method.fit(samples[seed], seed)
+
+    def fit(seed):
+        return method.fit(samples[seed], seed)
+
     stacked = all_together(fit, 4)
     assert max(stacks) > 1
     for seed, (bridge, sample) in enumerate(zip(stacked, samples, strict=True)):
@@ -181,5 +184,8 @@ def test_a_sweep_stacks_a_cell_and_a_resumed_one_gives_the_same(cli, tmp_path, s
     assert max(stacks) == 4
     cli(*sweep, "seed=2", "out=parts")
     cli(*sweep, "seed=range(4)", "out=parts")
-    errors = lambda out: {key: record["metrics"]["c_mse"] for key, record in records(tmp_path / out).items()}
+
+    def errors(out):
+        return {key: record["metrics"]["c_mse"] for key, record in records(tmp_path / out).items()}
+
     assert errors("parts") == pytest.approx(errors("whole"), rel=1e-3)

@@ -16,8 +16,8 @@ from conftest import ROOT, base_table, planned, records
 import nmmr
 from nmmr.configs import named
 from nmmr.methods.base import Bridge
+from nmmr.methods.nmmr.evidence_learner import EvidenceLearner
 from nmmr.methods.two_sls import TwoStageLeastSquares
-from nmmr.training.evidence_learner import EvidenceLearner
 
 QUIET = ["wandb.mode=disabled", "out=o"]
 SWEEP = ["-m", "method=two_sls,nmmr_v", "dataset=binary", "n=200", "seed=0,1", "wandb.mode=disabled"]

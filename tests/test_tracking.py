@@ -14,9 +14,12 @@ from nmmr.studies.dashboard import workspace
 
 def logged(out):
     """The config and summary of each offline run."""
-    read = lambda folder: subprocess.run(
-        [sys.executable, "-m", "wandb", "leet", "summary", folder], capture_output=True, check=True
-    )
+
+    def read(folder):
+        return subprocess.run(
+            [sys.executable, "-m", "wandb", "leet", "summary", folder], capture_output=True, check=True
+        )
+
     return [json.loads(read(folder).stdout) for folder in sorted(out.glob("wandb/offline-run-*"))]
 
 

@@ -12,7 +12,10 @@ from nmmr.training import Minimiser, Schedule, train
 
 def learner(held_out=None):
     network = torch.nn.Sequential(torch.nn.Linear(1, 4), torch.nn.Dropout())
-    loss = lambda: network(torch.ones(8, 1)).square().mean()
+
+    def loss():
+        return network(torch.ones(8, 1)).square().mean()
+
     return Minimiser(network, loss, Schedule(steps=5, learning_rate=0.01, weight_decay=0, batch_size=8), held_out)
 
 

@@ -23,9 +23,9 @@ def test_the_wheel_runs_all_three_commands(tmp_path):
         "HOME": str(home),
         "WANDB_ERROR_REPORTING": "false",
     }
-    run = lambda *command: subprocess.run(
-        command, cwd=work, env=environment, capture_output=True, text=True, check=True
-    )
+
+    def run(*command):
+        return subprocess.run(command, cwd=work, env=environment, capture_output=True, text=True, check=True)
 
     assert str(site) in run(sys.executable, "-c", "from nmmr.configs import CONF; print(CONF)").stdout
     assert "nmmr_u" in run(site / "bin/nmmr", "-m", "method=nmmr_u,two_sls", "n=100", "out=o").stdout

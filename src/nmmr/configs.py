@@ -33,7 +33,7 @@ LAUNCHER_EXTRAS = {
 }
 GROUPS = ("dataset", "method", "experiment", "ablation", "inference", "launcher")
 KEYS = {*GROUPS, "n", "seed", "trainer", "out", "accelerator", "threads", "overwrite", "save_model", "wandb", "pack"}
-KEYS |= {"time_limit", "stall_limit", "hydra"}
+KEYS |= {"time_limit", "stall_limit", "split", "hydra"}
 
 
 def options(group: str, folder: Path = CONF) -> list[str]:
@@ -158,5 +158,7 @@ def named(group: str, name: str, *overrides: str) -> Any:
     check_name(group, name, options(group))
     if not overrides:
         return build(built_in_defaults(group, name))
-    config = Composer.of().compose([f"{group}.{override}" for override in overrides], f"{group}/{name}")
+    config = Composer.of().compose(
+        [re.sub(r"^[+~]*", rf"\g<0>{group}.", line) for line in overrides], f"{group}/{name}"
+    )
     return build(OmegaConf.to_container(config[group], resolve=True))

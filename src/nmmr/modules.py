@@ -15,6 +15,12 @@ from nmmr.errors import DataError, Unsupported
 from nmmr.storage import write_atomically
 
 MODEL_FORMAT = 1
+MOVED = {
+    "nmmr.methods.profiles.Profile": "nmmr.regression.profiles.Profile",
+    "nmmr.networks.tabular.TabularNetwork": "nmmr.methods.nmmr.network.TabularNetwork",
+}
+"""From the name by which a released version saved a class, to its name now."""
+MODEL_PACKAGES = ("nmmr.data.", "nmmr.kernels.", "nmmr.regression.", "nmmr.networks.", "nmmr.methods.")
 
 
 @dataclass_transform(eq_default=False)
@@ -65,12 +71,12 @@ def _read(content: bytes) -> Any:
     """Torch's restricted loader, allowed no classes but plain modules and torch's layers."""
     allowed: list[Any] = []
     for name in torch.serialization.get_unsafe_globals_in_checkpoint(BytesIO(content)):
-        home, _, attribute = name.rpartition(".")
+        home, _, attribute = MOVED.get(name, name).rpartition(".")
         # Importing runs code, so only this package's own modules are imported on a file's word.
-        ours = home.startswith(("nmmr.data.", "nmmr.kernels.", "nmmr.networks.", "nmmr.methods."))
+        ours = home.startswith(MODEL_PACKAGES)
         found = getattr(import_module(home) if ours else sys.modules.get(home), attribute, None)
         base = nn.Module if home.startswith("torch.nn.modules.") else PlainModule
         if isinstance(found, type) and issubclass(found, base):
-            allowed.append(found)
+            allowed.append((found, name))
     with torch.serialization.safe_globals(allowed):
         return torch.load(BytesIO(content), map_location="cpu", weights_only=True)

@@ -28,7 +28,10 @@ class ConstantEffect(Benchmark):
         if len(grid) > 2:
             grid = torch.as_tensor(np.linspace(np.quantile(treatment, 0.05), np.quantile(treatment, 0.95), 21))
         untreated = rows.outcome - self.slope * treatment
-        response = lambda values: untreated + self.slope * values[:, 0]
+
+        def response(values: Any) -> Any:
+            return untreated + self.slope * values[:, 0]
+
         return Target(rows, grid[:, None], untreated.mean() + self.slope * grid, response=response)
 
 

@@ -84,7 +84,9 @@ def several(n: int, rng: Generator) -> Posed:
 
 
 def _risks(n: int, rng: Generator, scale: str) -> Posed:
-    risk = lambda a, u, x: expit(-1 + 0.6 * a + 0.8 * u + 0.4 * x)
+    def risk(a: Any, u: Any, x: Any) -> Any:
+        return expit(-1 + 0.6 * a + 0.8 * u + 0.4 * x)
+
     frame, u = _two_arms(n, rng)
     frame["y"] = rng.uniform(size=n) < risk(frame.a, u, frame.x)
     means = np.array([_expected(lambda u, x, a=a: risk(a, u, x)) for a in (1, 0)])  # type: ignore[misc]
@@ -102,7 +104,10 @@ def odds(n: int, rng: Generator) -> Posed:
 
 def among(n: int, rng: Generator) -> Posed:
     """Those who gain most, through the confounder and the covariate, are treated most."""
-    gain = lambda u, x: 1 + u + 0.5 * x
+
+    def gain(u: Any, x: Any) -> Any:
+        return 1 + u + 0.5 * x
+
     frame, u = _two_arms(n, rng)
     frame["y"] = frame.a * gain(u, frame.x) + 1.5 * u + frame.x + rng.standard_normal(n)
     truth = _expected(lambda u, x: gain(u, x) * _chance(u, x)) / _expected(_chance)
@@ -111,10 +116,16 @@ def among(n: int, rng: Generator) -> Posed:
 
 def censored(n: int, rng: Generator) -> Posed:
     """Exponential times up to a horizon of 2, with more censoring among the treated."""
-    rate = lambda a, u, x: 0.5 * np.exp(-0.5 * a + 0.6 * u + 0.3 * x)
+
+    def rate(a: Any, u: Any, x: Any) -> Any:
+        return 0.5 * np.exp(-0.5 * a + 0.6 * u + 0.3 * x)
+
     frame, u = _two_arms(n, rng)
     time, loss = rng.exponential(1 / rate(frame.a, u, frame.x)), rng.exponential(4 - 1.5 * frame.a)
-    survival = lambda rate: (1 - np.exp(-2 * rate)) / rate
+
+    def survival(rate: Any) -> Any:
+        return (1 - np.exp(-2 * rate)) / rate
+
     truth = _expected(lambda u, x: survival(rate(1, u, x)) - survival(rate(0, u, x)))
     frame = frame.assign(y=np.minimum(time, loss), died=time <= loss)
     return Posed(frame, PROXIES | {"event": "died", "horizon": 2}, lambda fit: _ends(fit.effect(1, 0)), truth)

@@ -124,7 +124,10 @@ class Sample:
             return 0
         counts = [(int(codes.max()), codes) for codes in self.absorbed.T]
         if (clusters := self.clusters) is not None:
-            one_each = lambda count, codes: clusters.new_zeros(count + 1).scatter(0, codes, clusters)[codes]
+
+            def one_each(count: int, codes: Tensor) -> Tensor:
+                return clusters.new_zeros(count + 1).scatter(0, codes, clusters)[codes]
+
             counts = [(count, codes) for count, codes in counts if (one_each(count, codes) != clusters).any()]
         return sum(count for count, _ in counts)
 

@@ -30,6 +30,7 @@ class Standardiser(Transform):
 
     @classmethod
     def fit(cls, columns: Tensor, outcome: Tensor) -> "Standardiser":
+        """With an outcome of zeros, signs and order stay as they are."""
         mean = columns.mean(0)
         spread = columns.std(0) if columns.shape[1] else mean
         # A constant column's spread may be a rounding error rather than zero.
@@ -131,11 +132,12 @@ class Scaler(PlainModule):
     spread: Tensor
 
     @classmethod
-    def fit(cls, sample: Sample, *, pixels: bool = False, ranks: bool = False) -> "Scaler":
+    def fit(cls, sample: Sample, *, pixels: bool = False, ranks: bool = False, canonical: bool = True) -> "Scaler":
         """Standardise every column. Images become a short summary, or stay as they are with `pixels`.
 
         With pixels the outcome is not centred, as that would break a product of image features.
         With `ranks`, heavy-tailed columns gain their normal scores as companions.
+        Without `canonical`, columns keep their signs and their order.
         """
         deviation = sample.outcome - sample.outcome.mean()
         spread = deviation.std()
@@ -144,7 +146,7 @@ class Scaler(PlainModule):
         transforms = nn.ModuleDict()
         for role in ROLES:
             if (values := getattr(sample, role)).ndim == 2:
-                standardise = Standardiser.fit(values, deviation / spread)
+                standardise = Standardiser.fit(values, canonical * deviation / spread)
                 transforms[role] = with_ranks(standardise, values) if ranks else standardise
         if sample.has_images and pixels:
             return cls(transforms, torch.zeros_like(spread), spread.abs())

@@ -101,7 +101,9 @@ def analyse(
     raw = table.sample.to(device)
     sample, linear, flexible = (scaler := Scaler.fit(raw))(raw), method.kind == "linear", method.kind == "flexible"
     questions = [Question(each, scaler, raw, sample) for each in asked]
-    estimands = lambda linear: [each for question in questions for each in question.estimands(linear=linear)]
+
+    def estimands(linear: bool) -> list[Estimand]:
+        return [each for question in questions for each in question.estimands(linear=linear)]
 
     def fit(samples: list[Sample]) -> list[Bridge]:
         progress("fitting")
@@ -117,7 +119,9 @@ def analyse(
         parts = zip(questions, shares(questions, linear=linear), strict=True)
         return [q.curve(values[at], found.uncertainty.part(at) if found else None, linear=linear) for q, at in parts]
 
-    drawn = lambda found: curves(found.values, found, True)
+    def drawn(found: Estimates) -> list[Curve]:
+        return curves(found.values, found, True)
+
     comparisons = {"naive regression": drawn(line(unconfounded(sample), estimands(True)))}
     found = line(sample, estimands(True))
     if sample.instruments.shape[1] >= sample.endogenous.shape[1]:

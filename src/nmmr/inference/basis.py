@@ -12,9 +12,10 @@ from nmmr.data.sample import Sample, with_constant
 from nmmr.data.scaling import NormalScores, bulk_spread
 from nmmr.inference.covariate_terms import TermSearch
 from nmmr.kernels.blocks import Block, LinearBlock
-from nmmr.kernels.gaussian import nystrom, outer, pair_products
-from nmmr.kernels.relevance import PILOT_ROWS, broad_shapes
-from nmmr.kernels.screening import Screening
+from nmmr.kernels.gaussian import nystrom
+from nmmr.regression.features import broad_shapes, outer, pair_products
+from nmmr.regression.relevance import PILOT_ROWS
+from nmmr.regression.screening import Screening
 from nmmr.settings import settings
 
 Map = Callable[[Tensor], Tensor]
@@ -58,7 +59,11 @@ class Basis:
 
         An outcome proxy's weight may vary too, with the first of them.
         """
-        varying = lambda rows: rows.modifier[:, 1:]
+
+        def varying(rows: Sample) -> Tensor:
+            assert rows.modifier is not None
+            return rows.modifier[:, 1:]
+
         treated = Product(torch.clone, varying)
         if not proximal:
             return replace(
@@ -67,7 +72,10 @@ class Basis:
                 moved=[treated],
                 moving=[lambda rows: outer(rows.instruments, varying(rows))],
             )
-        crossed = lambda role: lambda rows: outer(getattr(rows, role), varying(rows)[:, :1])
+
+        def crossed(role: str) -> Features:
+            return lambda rows: outer(getattr(rows, role), varying(rows)[:, :1])
+
         free = [*self.free, Product(one, varying), treated]
         return replace(self, free=free, moved=[Product(one, crossed("proxies"))], moving=[crossed("instruments")])
 
@@ -130,7 +138,9 @@ class Dictionary:
         tame, dependence = tamed(pilot.covariates), float(screen.dependence.max())
         terms = self.terms.run(pilot, tame(pilot.covariates), dependence)
         relevant = list(dict.fromkeys([*screen.relevant, *(column for term in terms for column in term.columns)]))
-        covariates = lambda rows: tame(rows.covariates)[:, relevant[: self.screening.most_covariates]]
+
+        def covariates(rows: Sample) -> Tensor:
+            return tame(rows.covariates)[:, relevant[: self.screening.most_covariates]]
 
         def found(rows: Sample) -> Tensor:
             columns = tame(rows.covariates)
@@ -155,7 +165,10 @@ class Dictionary:
     def treatment_maps(self, pilot: Sample) -> tuple[Map, list[Map]]:
         """The treatment's leading columns, and smooth functions of it. Indicators have no smooth functions."""
         tame, columns = tamed(pilot.treatment), pilot.treatment
-        leading = lambda values: tame(values)[:, : 2 * self.most_crossed]
+
+        def leading(values: Tensor) -> Tensor:
+            return tame(values)[:, : 2 * self.most_crossed]
+
         if ((columns == columns.amin(0)) | (columns == columns.amax(0))).all():
             return leading, []
         if columns.shape[1] == 1:
@@ -175,8 +188,13 @@ class Dictionary:
     def of_proxies(self, pilot: Sample, covariates: Features) -> list[Block]:
         leading, smooth = self.treatment_maps(pilot)
         tame = tamed(pilot.proxies[:, : 2 * self.most_crossed])
-        proxies = lambda rows: tame(rows.proxies[:, : 2 * self.most_crossed])
-        few = lambda rows: proxies(rows)[:, : self.most_crossed]
+
+        def proxies(rows: Sample) -> Tensor:
+            return tame(rows.proxies[:, : 2 * self.most_crossed])
+
+        def few(rows: Sample) -> Tensor:
+            return proxies(rows)[:, : self.most_crossed]
+
         maps = [pairs, each_bent, *self.kernels(proxies(pilot), count=1)]
         blocks: list[Block] = [Product(one, after(f, proxies)) for f in maps]
         blocks += [Product(f, few) for f in [leading, *smooth[:2]]]

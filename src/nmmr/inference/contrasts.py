@@ -56,9 +56,10 @@ def usual_values(table: Treatment, curve: Curve) -> list[float]:
         options = [
             round(halves * value, digits) / halves + 0.0 for digits in range(first, first + 4) for halves in (1, 2)
         ]
-        fits = lambda option: (
-            abs(option - value) <= NEAR * gap and curve.is_supported(option) >= curve.is_supported(value)
-        )
+
+        def fits(option: float) -> bool:
+            return abs(option - value) <= NEAR * gap and curve.is_supported(option) >= curve.is_supported(value)
+
         return next(filter(fits, options), options[-2])
 
     return [rounded(value) for value in ends]

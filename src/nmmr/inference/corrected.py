@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from nmmr.data.sample import Sample
 from nmmr.inference.correction import Correction
-from nmmr.inference.estimands import are_levels, evaluate
+from nmmr.inference.estimands import Estimand, are_levels, evaluate
 from nmmr.inference.first_stage import FirstStage
 from nmmr.inference.fitted import Fitted
 from nmmr.inference.span import Span, widths
@@ -103,7 +104,10 @@ class Corrected:
         levels, weights = are_levels(estimands, values), span.sample.population.weights
         for at in span.slices():
             rows, pairs = span.sample[at], zip(estimands, values.split(list(map(len, estimands))), strict=True)
-            each = lambda estimand, rows=rows: sum((estimand.each(*part, rows) for part in parts), penalty[0] * 0)
+
+            def each(estimand: Estimand, rows: Sample = rows) -> Tensor:
+                return sum((estimand.each(*part, rows) for part in parts), penalty[0] * 0)
+
             terms = torch.cat([estimand.influence(each(estimand), own, rows) for estimand, own in pairs], 1)
             if self.anchor is not None:
                 terms = terms + (span.raw(at) - self.anchor) @ self.residual * levels

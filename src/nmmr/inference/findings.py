@@ -82,7 +82,10 @@ class Findings:
 
     def compared(self, analysis: Analysis) -> dict[str, Curve]:
         """The simpler estimates to show beside the method's. One that is the method's own is left out."""
-        same = lambda other: analysis.curve.linear and np.allclose(other.estimate, analysis.curve.estimate, atol=0)
+
+        def same(other: Curve) -> bool:
+            return analysis.curve.linear and np.allclose(other.estimate, analysis.curve.estimate, atol=0)
+
         return {name: curve for name, curve in analysis.comparisons.items() if name != "2SLS" or not same(curve)}
 
     @property

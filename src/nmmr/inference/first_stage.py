@@ -106,6 +106,9 @@ class FirstStageRecipe:
         """In how many directions the outcome proxies vary with the treatment or the treatment proxies."""
         stop = 1 + span.sample.treatment.shape[1]
         known = span.orthonormal(span.join(span.x[:, :1], span.x[:, stop:]))
-        given = lambda variables: variables - known @ span.inner(known, variables)
+
+        def given(variables: Tensor) -> Tensor:
+            return variables - known @ span.inner(known, variables)
+
         w, others = span.values(given(span.d), given(span.join(span.x[:, 1:stop], span.z)))
         return Strength.of(span.sample, w, others).detected(self.proxy_level)

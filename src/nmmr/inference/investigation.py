@@ -72,7 +72,10 @@ def investigate(columns: Columns, request: Request, progress: Callable[[str], No
         for note in part.notes
         if note not in table.notes
     ]
-    clusters = lambda source: len(np.unique(source.columns[roles.cluster].values)) if roles.cluster else 0
+
+    def clusters(source: Columns) -> int:
+        return len(np.unique(source.columns[roles.cluster].values)) if roles.cluster else 0
+
     independent = sum(map(clusters, subsets.values())) == clusters(columns)
     found = []
     for index, (name, each) in enumerate(zip(roles.treatments, asked, strict=True)):

@@ -42,7 +42,9 @@ class Modifier:
         rows, distinct = column.values, np.unique(column.values)
         if discrete := bool(column.labels) or len(distinct) == 2:
             grid, supported = distinct, np.ones(len(distinct), bool)
-            expand = lambda values: np.column_stack([np.ones(len(values)), values[:, None] == distinct[1:]])
+
+            def expand(values: Any) -> Any:
+                return np.column_stack([np.ones(len(values)), values[:, None] == distinct[1:]])
         else:
             terms, grid = min(terms, len(distinct)), np.array(treatment_grid(torch.tensor(rows)[:, None]))
             grid = np.unique(grid.clip(*_round_outward(rows.min(), rows.max(), grid)))

@@ -61,7 +61,10 @@ class Support:
             WINDOW * min(1.0, 2 * float(bulk_spread(sample.treatment))), 0.51 * float(distinct.diff().median())
         )
         columns = torch.cat([others(sample), index], 1)
-        near = lambda value: (sample.treatment[:, 0] - value).abs() <= window
+
+        def near(value: Any) -> Tensor:
+            return (sample.treatment[:, 0] - value).abs() <= window
+
         spanned = (
             np.array([like_all(columns, near(value)) for value in scaler.treatment(grid[:, None])]) * inside.numpy()
         )

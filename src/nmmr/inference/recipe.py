@@ -103,7 +103,9 @@ class Inference:
         """
 
         def flattened(samples: list[Sample]) -> list[Bridge]:
-            flat = lambda h: Bridge(lambda new: h(new.at(sample.treatment.mean(0))))
+            def flat(h: Bridge) -> Bridge:
+                return Bridge(lambda new: h(new.at(sample.treatment.mean(0))))
+
             return [flat(h) for h in fit(samples)]
 
         def finished(fitted: Fitted, basis: Basis) -> Estimates:

@@ -14,6 +14,7 @@ from torch import Tensor
 from nmmr.data.sample import CHUNK, Sample
 from nmmr.inference.basis import Basis
 from nmmr.kernels.gaussian import inverse_root
+from nmmr.regression.evidence import evidence_variance
 from nmmr.settings import settings
 
 KEPT_CELLS = 20_000_000
@@ -26,7 +27,10 @@ def probes(rows: Sample) -> Tensor:
     z, x = rows.instruments[:, :1], rows.covariates[:, :2]
     lead = rows.treatment[:, :1] if rows.proximal else z
     others = torch.cat([z, x], 1) if rows.proximal else x
-    bump = lambda columns: (-columns.square()).exp()
+
+    def bump(columns: Tensor) -> Tensor:
+        return (-columns.square()).exp()
+
     bends = [bump(lead), (2 * lead).tanh(), (2 * lead).sin(), bump(others), lead.tanh() * others.tanh()]
     return torch.cat(bends, 1)
 
@@ -47,7 +51,10 @@ class Span:
         sizes = [part.shape[1] for part in self.parts(slice(1))]
         self.identity = torch.eye(sum(sizes)).to(fitted)
         units = list(self.identity.split(sizes, 1))
-        take = lambda count: [units.pop(0) for _ in range(count)]
+
+        def take(count: int) -> list[Tensor]:
+            return [units.pop(0) for _ in range(count)]
+
         linear, moved = torch.cat(take(1 + len(basis.free)), 1), take(len(basis.moved))
         self.exogenous, self.endogenous = take(len(basis.exogenous)), take(len(basis.endogenous))
         self.z, self.instrumental = units.pop(0), take(len(basis.instrumental))
@@ -170,6 +177,7 @@ class Shrinkage:
             resolved = 1 - span.basis.dependence * inverse.diagonal() / variances
             misfit = (energy - (slopes * (2 * cross - gram @ slopes)).sum()).clamp(min=1e-6 * energy)
             noise = misfit / (n - span.x.shape[1] - resolved.sum()).clamp(min=n / 4)
-            signal = blocks @ slopes.square().sum(1) / noise + self.conviction
-            variances = (signal / (blocks @ resolved + self.conviction / self.typical)).clamp(1e-7, 1e4) @ blocks
+            squares = blocks @ slopes.square().sum(1) / noise
+            by_block = evidence_variance(squares, blocks @ resolved, self.typical, self.conviction / self.typical)
+            variances = by_block.clamp(1e-7, 1e4) @ blocks
         return variances

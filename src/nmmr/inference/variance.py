@@ -6,7 +6,8 @@ from torch import Tensor
 
 from nmmr.data.sample import Sample
 from nmmr.inference.uncertainty import NORMAL_95
-from nmmr.kernels.gaussian import inverse_root, outer
+from nmmr.kernels.gaussian import inverse_root
+from nmmr.regression.features import outer
 
 MOST_JACKKNIFED = 500
 """With more clusters than this, leaving one out changes too little to be worth a solve for each."""

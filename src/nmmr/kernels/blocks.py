@@ -19,7 +19,10 @@ class Others(PlainModule):
     @classmethod
     def of(cls, sample: Sample, covariate_weights: Tensor | float = 1.0) -> "Others":
         """The proxies, then the weighted covariates."""
-        ones = lambda columns: columns.new_ones(columns.shape[1])
+
+        def ones(columns: Tensor) -> Tensor:
+            return columns.new_ones(columns.shape[1])
+
         factors = torch.cat([ones(sample.proxies), covariate_weights * ones(sample.covariates)])
         return cls(torch.arange(len(factors), device=sample.device), factors)
 
@@ -63,10 +66,6 @@ class Block(PlainModule):
             level = self.combine(left, origin) @ coefficients
             (slopes,) = torch.autograd.grad(level.sum(), origin)
         return level.detach() + right @ slopes.T
-
-
-class ConstantBlock(Block):
-    """A single 1."""
 
 
 class LinearBlock(Block):

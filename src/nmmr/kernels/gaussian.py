@@ -1,8 +1,11 @@
 """The Gaussian kernel and its low-rank (Nystrom) features."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
+from nmmr.errors import DataError
 from nmmr.modules import PlainModule
 
 
@@ -51,12 +54,13 @@ def nystrom(points: Tensor, count: int, bandwidth: float) -> Nystrom:
     return Nystrom(bandwidth, landmarks, inverse_root(gram(landmarks, landmarks)))
 
 
-def outer(left: Tensor, right: Tensor) -> Tensor:
-    """Row by row, the product of every left column with every right column."""
-    return (left[:, :, None] * right[:, None, :]).flatten(1)
-
-
-def pair_products(columns: Tensor) -> Tensor:
-    """Row by row, each column's square and its product with each later column."""
-    first, second = torch.triu_indices(columns.shape[1], columns.shape[1])
-    return columns[:, first] * columns[:, second]
+def nystrom_features(
+    points: Tensor, count: int, kernel: Callable[[Tensor, Tensor], Tensor]
+) -> Callable[[Tensor], Tensor]:
+    """x -> k(x, L) k(L, L)^(-1/2), for any kernel k and `count` landmarks L among the points."""
+    landmarks = choose_landmarks(points, count)
+    matrix = kernel(landmarks, landmarks)
+    if not (torch.is_tensor(matrix) and matrix.shape == (len(landmarks),) * 2 and torch.allclose(matrix, matrix.T)):
+        raise DataError("A kernel must map (m, columns) and (n, columns) to a Gram matrix (m, n), and be symmetric.")
+    root = inverse_root(matrix.detach())
+    return lambda values: kernel(values, landmarks).detach() @ root

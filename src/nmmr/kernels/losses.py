@@ -11,6 +11,8 @@ from typing import Literal, Protocol
 import torch
 from torch import Tensor
 
+from nmmr.data.sample import Sample
+
 Statistic = Literal["u", "v"]
 
 
@@ -63,6 +65,13 @@ def moment_loss(kernel: Kernel, residual: Tensor, statistic: Statistic, n: int |
     if statistic == "v":
         return kernel.quadratic(residual) / n**2
     return (kernel.quadratic(residual) - (residual.square() * kernel.diagonal).sum(-1)) / (n * (n - 1))
+
+
+def clustered_u_loss(scores: Tensor, rows: Sample) -> Tensor:
+    """U for the kernel FF', from the `scores` r_i F_i, (n, features). Pairs within a cluster are left out too."""
+    sums = scores if rows.clusters is None else rows.cluster_sums([scores])
+    own_pairs = len(rows) if rows.clusters is None else int(torch.bincount(rows.clusters).square().sum())
+    return (sums.sum(0).square().sum() - sums.square().sum()) / max(1, len(rows) ** 2 - own_pairs)
 
 
 def guard(kernel: Kernel, move: Tensor, n: int | None = None) -> Tensor:

@@ -16,6 +16,11 @@ def ridge(features: Tensor, targets: Tensor, penalty: float | Tensor) -> Tensor:
     return torch.linalg.solve(features.T @ features + penalty * identity, features.T @ targets)
 
 
+def residualise(values: Tensor, columns: Tensor, penalty: float = 1.0) -> Tensor:
+    """What a ridge regression on `columns` leaves of `values`."""
+    return values - columns @ ridge(columns, values, penalty)
+
+
 @dataclass(frozen=True)
 class RidgePath:
     """Every ridge regression on one feature matrix, from one eigendecomposition."""

@@ -13,8 +13,8 @@ from torch import Tensor
 from nmmr.data.sample import CHUNK, Sample
 from nmmr.data.scaling import Scaler
 from nmmr.errors import FitError, Unsupported
-from nmmr.methods.profiles import with_profiles
 from nmmr.modules import PlainModule, load_module, save_module
+from nmmr.regression.profiles import with_profiles
 
 
 class Bridge(PlainModule):

@@ -12,10 +12,10 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
-from nmmr.kernels.moments import Moments
 from nmmr.methods.base import Bridge
 from nmmr.methods.perceptron import PerceptronMethod
 from nmmr.networks.mlp import OnRegressors
+from nmmr.regression.moments import Moments
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches
 from nmmr.training.learner import Learner, Schedule

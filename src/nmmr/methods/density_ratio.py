@@ -70,10 +70,18 @@ class DensityRatio:
     def neural(self, sample: Sample, weights: Tensor) -> Ratio:
         training, held_out = sample.split(5)
         network = PairNetwork(observed(sample, weights).shape[1], given(sample, weights).shape[1])
-        ratio: Ratio = lambda rows, points: network(observed(rows, weights).float(), given(points, weights).float())
-        loss = lambda rows: ratio_loss(ratio(rows, rows))
+
+        def ratio(rows: Sample, points: Sample) -> Tensor:
+            return network(observed(rows, weights).float(), given(points, weights).float())
+
+        def loss(rows: Sample) -> Tensor:
+            return ratio_loss(ratio(rows, rows))
+
         stream, held_out = minibatches(training, self.training.batch_size), held_out.subsample(2000)
-        score = lambda: torch.stack([loss(rows) for rows in held_out.chunks(128) if len(rows) > 1]).mean()
+
+        def score() -> Tensor:
+            return torch.stack([loss(rows) for rows in held_out.chunks(128) if len(rows) > 1]).mean()
+
         train(Minimiser(network, lambda: loss(next(stream)), self.training, score), sample.device)
         network.requires_grad_(False)
         return lambda rows, points: torch.cat([ratio(part, points) for part in rows.chunks(64)]).double()

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from nmmr.data.sample import Sample, with_constant
 from nmmr.kernels.blocks import Combination, LinearBlock
-from nmmr.kernels.gaussian import outer
 from nmmr.kernels.ridge import ridge
 from nmmr.methods.base import Bridge
 from nmmr.methods.perceptron import PerceptronMethod
 from nmmr.modules import PlainModule
+from nmmr.regression.features import outer
 from nmmr.settings import settings
 from nmmr.training.batches import minibatches
 from nmmr.training.learner import Learner, Schedule

@@ -8,16 +8,15 @@ from torch import Tensor, cat
 
 from nmmr.data.sample import Sample
 from nmmr.kernels.blocks import LinearBlock, product_kernels
-from nmmr.kernels.evidence import Evidence
-from nmmr.kernels.moments import Features
-from nmmr.kernels.problem import MomentProblem
-from nmmr.kernels.projection import project
-from nmmr.kernels.relevance import PILOT_ROWS, Relevance
 from nmmr.methods.base import Bridge, Method
 from nmmr.methods.density_ratio import DensityRatio
 from nmmr.methods.perceptron import PerceptronMethod
 from nmmr.methods.pmmr import best_single_kernel
 from nmmr.networks.mlp import OnRegressors
+from nmmr.regression.evidence import Evidence
+from nmmr.regression.features import Features
+from nmmr.regression.projection import project
+from nmmr.regression.relevance import PILOT_ROWS, Relevance
 from nmmr.settings import settings
 from nmmr.training.learner import Minimiser, Schedule
 from nmmr.training.stacking import train
@@ -43,10 +42,9 @@ class WeightedKernel(Method):
     evidence: Evidence
 
     def solve(self, sample: Sample) -> Bridge:
-        problem = MomentProblem.outcome_bridge(sample)
-        weights, pilot = self.relevance.weights(sample), problem.subsample(PILOT_ROWS)
-        blocks = [LinearBlock(), *product_kernels(pilot.rows, weights, self.rank, self.widths)]
-        data = project(problem, pilot, blocks, importance_weights(sample, self.ratio, weights), ridge=None)
+        weights, pilot = self.relevance.weights(sample), sample.subsample(PILOT_ROWS)
+        blocks = [LinearBlock(), *product_kernels(pilot, weights, self.rank, self.widths)]
+        data = project(sample, pilot, blocks, importance_weights(sample, self.ratio, weights), ridge=None)
         return best_single_kernel(blocks, data, self.evidence)
 
 

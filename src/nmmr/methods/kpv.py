@@ -16,9 +16,9 @@ from torch import Tensor
 from nmmr.data.sample import Sample, with_constant
 from nmmr.kernels.blocks import Block, Combination, GaussianBlock, LinearBlock, Others
 from nmmr.kernels.gaussian import gram, inverse_root, median_distance, nystrom
-from nmmr.kernels.relevance import Relevance
 from nmmr.kernels.ridge import RidgePath, ridge
 from nmmr.methods.base import Bridge, Method
+from nmmr.regression.relevance import Relevance
 from nmmr.settings import settings
 
 MOST_ROWS_TO_TUNE = 10_000

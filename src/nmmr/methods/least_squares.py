@@ -7,9 +7,10 @@ from torch import Tensor
 from nmmr.data.sample import Sample, with_constant
 from nmmr.errors import Unsupported
 from nmmr.kernels.blocks import Combination, LinearBlock
-from nmmr.kernels.gaussian import inverse_root, pair_products
+from nmmr.kernels.gaussian import inverse_root
 from nmmr.methods.base import Bridge, Method
 from nmmr.modules import PlainModule
+from nmmr.regression.features import pair_products
 from nmmr.settings import settings
 
 MOST_QUADRATIC_COLUMNS = 80

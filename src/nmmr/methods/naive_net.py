@@ -5,15 +5,15 @@ from pydantic import PositiveInt
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
 from nmmr.errors import Unsupported
-from nmmr.kernels.screening import Screening
 from nmmr.methods.base import Bridge, Method
-from nmmr.methods.image_bridge import ImageSettings, regress_images
 from nmmr.methods.least_squares import with_z
-from nmmr.networks.architecture import Architecture
-from nmmr.networks.tabular import as_inputs
+from nmmr.methods.nmmr.architecture import Architecture
+from nmmr.methods.nmmr.evidence_fit import EvidenceFit
+from nmmr.methods.nmmr.image_bridge import ImageSettings, regress_images
+from nmmr.methods.nmmr.network import as_inputs
+from nmmr.methods.nmmr.stages import NewtonSchedule
+from nmmr.regression.screening import Screening
 from nmmr.settings import settings
-from nmmr.training.evidence_fit import EvidenceFit
-from nmmr.training.stages import NewtonSchedule
 
 
 @settings

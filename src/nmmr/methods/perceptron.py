@@ -4,9 +4,9 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from nmmr.kernels.relevance import Relevance
 from nmmr.methods.base import Method
 from nmmr.networks.mlp import SkipNetwork, mlp
+from nmmr.regression.relevance import Relevance
 from nmmr.settings import settings
 
 

@@ -8,12 +8,11 @@ from pydantic import PositiveFloat, PositiveInt
 
 from nmmr.data.sample import Sample
 from nmmr.kernels.blocks import Block, Combination, LinearBlock, product_kernels
-from nmmr.kernels.evidence import Evidence
-from nmmr.kernels.moments import Moments
-from nmmr.kernels.problem import MomentProblem
-from nmmr.kernels.projection import Projection, project
-from nmmr.kernels.relevance import PILOT_ROWS, Relevance
 from nmmr.methods.base import Bridge, Method
+from nmmr.regression.evidence import Evidence
+from nmmr.regression.moments import Moments
+from nmmr.regression.projection import Projection, project
+from nmmr.regression.relevance import PILOT_ROWS, Relevance
 from nmmr.settings import settings
 
 
@@ -33,9 +32,8 @@ class PMMR(Method):
     evidence: Evidence
 
     def solve(self, sample: Sample) -> Bridge:
-        problem = MomentProblem.outcome_bridge(sample)
-        pilot = problem.subsample(PILOT_ROWS)
-        weights = self.relevance.weights(pilot.rows)
-        blocks = [LinearBlock(), *product_kernels(pilot.rows, weights, self.rank, self.widths)]
-        data = project(problem, pilot, blocks, self.moments.features(pilot.rows, weights), ridge=self.moments.ridge)
+        pilot = sample.subsample(PILOT_ROWS)
+        weights = self.relevance.weights(pilot)
+        blocks = [LinearBlock(), *product_kernels(pilot, weights, self.rank, self.widths)]
+        data = project(sample, pilot, blocks, self.moments.features(pilot, weights), ridge=self.moments.ridge)
         return best_single_kernel(blocks, data, self.evidence)

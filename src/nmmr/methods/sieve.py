@@ -7,14 +7,13 @@ from torch import Tensor
 from nmmr.data.sample import Sample, with_constant
 from nmmr.errors import Unsupported
 from nmmr.kernels.blocks import LinearBlock
-from nmmr.kernels.evidence import Evidence
-from nmmr.kernels.gaussian import inverse_root, outer
-from nmmr.kernels.moments import Features
-from nmmr.kernels.problem import MomentProblem
-from nmmr.kernels.projection import project
-from nmmr.kernels.relevance import PILOT_ROWS
+from nmmr.kernels.gaussian import inverse_root
 from nmmr.methods.base import Bridge, Method
 from nmmr.modules import PlainModule
+from nmmr.regression.evidence import Evidence
+from nmmr.regression.features import Features, outer
+from nmmr.regression.projection import project
+from nmmr.regression.relevance import PILOT_ROWS
 from nmmr.settings import settings
 
 MOST_COLUMNS = 100
@@ -72,10 +71,12 @@ class Sieve(Method):
     def solve(self, sample: Sample) -> Bridge:
         if sample.conditioning.shape[1] > MOST_COLUMNS:
             raise Unsupported(f"sieve is limited to {MOST_COLUMNS} coded columns.")
-        problem = MomentProblem.outcome_bridge(sample)
-        pilot = problem.subsample(PILOT_ROWS)
-        given, terms = Terms.fit(pilot.rows.conditioning, self.knots + 2), Terms.fit(pilot.rows.regressors, self.knots)
+        pilot = sample.subsample(PILOT_ROWS)
+        given, terms = Terms.fit(pilot.conditioning, self.knots + 2), Terms.fit(pilot.regressors, self.knots)
         blocks: list[Features] = [LinearBlock(), lambda rows: terms(rows.regressors)]
-        moments = lambda rows: torch.cat([with_constant(rows.conditioning), given(rows.conditioning)], 1)
-        posterior = self.evidence.maximise(project(problem, pilot, blocks, moments, ridge=1e-3))
+
+        def moments(rows: Sample) -> Tensor:
+            return torch.cat([with_constant(rows.conditioning), given(rows.conditioning)], 1)
+
+        posterior = self.evidence.maximise(project(sample, pilot, blocks, moments, ridge=1e-3))
         return Bridge(SplineFit(terms, posterior.coefficients))

@@ -11,13 +11,19 @@ GROUP = ["group", "n"]
 
 
 def _errors(runs: pd.DataFrame) -> pd.DataFrame:
-    """One row for each run that was tried on a known truth. A failed one has an infinite error."""
+    """One row for each run that was tried on a known truth. A failed one has an infinite error.
+
+    The error is that of each row's effect if the dataset scores it, and otherwise c-MSE.
+    """
     scored = runs[(runs.status == "failed") | runs.c_mse.notna()]
     family = in_family(runs)[scored.index]
+    by_row = scored.cate_mse.notna().groupby(scored.name).transform("any").astype(bool)
+    error = scored.cate_mse.where(by_row, scored.c_mse)
     return scored.assign(
+        metric=np.where(by_row, "cate_mse", "c_mse"),
         group=scored.name.where(family, scored.dataset),
         unit=scored.dataset.where(family, scored.seed),
-        log=np.log(scored.c_mse.clip(lower=1e-300)).fillna(np.inf),
+        log=np.log(error.clip(lower=1e-300)).fillna(np.inf),
     )
 
 
@@ -39,8 +45,10 @@ def paired(runs: pd.DataFrame) -> pd.DataFrame:
                 gaps = (fitted[method] - fitted[reference]).groupby("unit").mean()
                 ends = np.exp(gaps.mean() + np.array([-1, 1]) * stdtrit(max(1, len(gaps) - 1), 0.975) * gaps.sem())
                 wins = (both[method] < both[reference]).mean()
-                rows.append((group, n, method, reference, len(both), np.exp(gaps.mean()), *ends, wins))
-    names = ["dataset", "n", "method", "reference", "pairs", "ratio", "lower", "upper", "wins"]
+                rows.append(
+                    (group, n, method, reference, len(both), np.exp(gaps.mean()), *ends, wins, cell.metric.iloc[0])
+                )
+    names = ["dataset", "n", "method", "reference", "pairs", "ratio", "lower", "upper", "wins", "metric"]
     return pd.DataFrame(rows, columns=names)
 
 

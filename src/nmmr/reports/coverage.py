@@ -34,7 +34,10 @@ def _metrics(runs: pd.DataFrame) -> pd.DataFrame:
 def _summary(runs: pd.DataFrame) -> pd.Series:
     """A failed run counts as a miss."""
     failed, ok = int((runs.status == "failed").sum()), runs[runs.status == "ok"]
-    share = lambda covered: covered.sum() / (covered.count() + failed) if covered.count() else np.nan
+
+    def share(covered: pd.Series) -> float:
+        return covered.sum() / (covered.count() + failed) if covered.count() else np.nan
+
     numbers = {
         "ok": len(ok),
         "failed": failed,
@@ -68,7 +71,9 @@ def coverage_by_trait(runs: pd.DataFrame) -> pd.DataFrame | None:
 
 
 def readable_coverage(table: pd.DataFrame) -> pd.DataFrame:
-    percent = lambda share: "" if pd.isna(share) else f"{share:.1%}"
+    def percent(share: float) -> str:
+        return "" if pd.isna(share) else f"{share:.1%}"
+
     columns = {key: table[key] for key in CELL} | {name: table[key].map(percent) for key, name in SHOWN.items()}
     columns["median width"] = table.effect_width_median.map(lambda width: "" if pd.isna(width) else f"{width:.3g}")
     shown = pd.DataFrame(columns | {key: table[key] for key in ("ok", "failed", "skipped")}).astype(str)

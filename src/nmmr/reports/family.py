@@ -15,7 +15,11 @@ def by_design(runs: pd.DataFrame) -> pd.DataFrame:
     """One row for each design, method and n, with the mean error of its replicates."""
     counts = {status: runs.status == status for status in ("ok", "failed", "skipped")}
     cells = runs.assign(**counts).groupby(["name", "method", "n", "dataset"])
-    return cells[["c_mse", "fit_seconds"]].mean().join(cells[list(counts)].sum()).reset_index()
+    return cells[["c_mse", "cate_mse", "fit_seconds"]].mean().join(cells[list(counts)].sum()).reset_index()
+
+
+def geometric_mean(errors: pd.Series) -> float:
+    return np.exp(np.log(errors.clip(lower=1e-300)).mean())
 
 
 def summarise_family(runs: pd.DataFrame) -> pd.DataFrame:
@@ -23,8 +27,9 @@ def summarise_family(runs: pd.DataFrame) -> pd.DataFrame:
     cells = by_design(runs).groupby(["name", "method", "n"])
     table = cells.c_mse.agg(
         designs="count",
-        c_mse_geometric_mean=lambda errors: np.exp(np.log(errors.clip(lower=1e-300)).mean()),
+        c_mse_geometric_mean=geometric_mean,
         c_mse_worst_tenth=lambda errors: errors.nlargest(max(1, round(errors.count() / 10))).mean(),
     )
+    table["cate_mse_geometric_mean"] = cells.cate_mse.agg(geometric_mean)
     table["fit_seconds_median"] = cells.fit_seconds.median()
     return table.join(cells[["ok", "failed", "skipped"]].sum()).reset_index().rename(columns={"name": "dataset"})

@@ -53,7 +53,10 @@ def _span(curve: Curve) -> tuple[float, float]:
 def _draw_curves(axes: Any, findings: Findings, curves: dict[str | None, Curve], compared: dict[str, Curve]) -> None:
     """The overall curve, each group's, and the simpler estimates."""
     overall, count = curves[None], len(curves) + len(compared)
-    offset = lambda index: 0.5 * (index - (count - 1) / 2) / count
+
+    def offset(index: int) -> float:
+        return 0.5 * (index - (count - 1) / 2) / count
+
     for index, (group, curve) in enumerate(curves.items()):
         name = findings.method if group is None else f"{findings.roles.by} = {group}"
         style = {"color": f"C{index + (index > 2)}", "label": plain(f" {name}")}

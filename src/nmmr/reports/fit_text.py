@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 import pandas as pd
 
+from nmmr.inference.diagnostics import Diagnostic
 from nmmr.inference.findings import Findings
 from nmmr.inference.variance import MOST_JACKKNIFED
 from nmmr.reports.digits import error_of, interval, to_match, value_text
@@ -147,7 +148,10 @@ def checks(findings: Findings) -> list[tuple[str, str]]:
     lines = [("note", note) for note in findings.notes]
     for each in findings.each:
         about = "" if each is findings else f"For {each.roles.treatment}: "
-        tag = lambda finding: "test" if finding.name in ("modifier", "groups") else "ok"
+
+        def tag(finding: Diagnostic) -> str:
+            return "test" if finding.name in ("modifier", "groups") else "ok"
+
         lines += [(tag(finding), about + finding.text) for finding in each.overall.diagnostics if not finding.warning]
     return lines + [("warning", text) for text in findings.warnings[len(findings.notes) :]]
 

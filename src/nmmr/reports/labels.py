@@ -26,8 +26,9 @@ def _settings(record: Record, part: str) -> tuple[dict[str, Any], set[str]]:
     if part == "dataset":
         return flatten(config[part]) | {"data": config.get("data"), "path": None}, set(changed(record, part))
     trainer, inference = (flatten(config.get(key, {}), f"{key}.") for key in ("trainer", "inference"))
-    settings = flatten(config[part]) | trainer | inference
-    shown = {*changed(record, part), *trainer, *(f"inference.{key}" for key in changed(record, "inference"))}
+    split = {"split": True} if "split" in config else {}
+    settings = flatten(config[part]) | trainer | inference | split
+    shown = {*changed(record, part), *trainer, *split, *(f"inference.{key}" for key in changed(record, "inference"))}
     return settings, shown
 
 

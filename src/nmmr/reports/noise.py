@@ -15,7 +15,9 @@ PUBLISHED_SHAPE = 72, 5000
 
 
 def _with_noise(runs: pd.DataFrame) -> pd.DataFrame:
-    level = lambda key: [record["config"]["dataset"].get(key) for record in runs.record]
+    def level(key: str) -> list[float | None]:
+        return [record["config"]["dataset"].get(key) for record in runs.record]
+
     return runs.assign(z=level("z_noise"), w=level("w_noise"))
 
 

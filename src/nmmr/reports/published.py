@@ -72,7 +72,9 @@ def published(record: dict[str, Any]) -> float | None:
 
 
 def other_means(dataset: str) -> list[str]:
-    figures = lambda means: ", ".join(f"{mean:g} at n = {n:,}" for n, mean in zip(SIZES, means, strict=False))
+    def figures(means: tuple[float, ...]) -> str:
+        return ", ".join(f"{mean:g} at n = {n:,}" for n, mean in zip(SIZES, means, strict=False))
+
     return [
         f"Bozkurt et al. (2026) report a mean c-MSE for {method} of {figures(means)}."
         for method, means in OTHER_MEANS.get(dataset, {}).items()

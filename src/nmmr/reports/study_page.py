@@ -14,7 +14,7 @@ from nmmr.reports.figures import all_figures
 from nmmr.reports.markup import latex
 from nmmr.reports.page import save_figure, write_csv, write_page
 from nmmr.reports.published import other_means
-from nmmr.reports.summary import CELL, label, summarise, tables
+from nmmr.reports.summary import CELL, METRICS, label, summarise, tables
 from nmmr.storage import write_atomically
 
 NOT_FOR_PRINT = ["held-out loss", "fit s"]
@@ -23,10 +23,16 @@ NOT_FOR_PRINT = ["held-out loss", "fit s"]
 
 def _further_columns(records: list[Record]) -> pd.DataFrame:
     """Each run's other metrics, its settings and its design's traits."""
-    usual = {"c_mse", "c_mse_supported", "effect", "held_out_loss", "fit_seconds"}
-    rest = lambda r: {key: value for key, value in r["metrics"].items() if key not in usual}
-    settings = lambda r: {key: value for key, value in r["config"].items() if key not in ("n", "seed")}
-    facts = lambda r: {"reason": r["reason"], "version": r["versions"]["nmmr"], "traits": r.get("traits", {})}
+
+    def rest(r: Record) -> Record:
+        return {key: value for key, value in r["metrics"].items() if key not in METRICS}
+
+    def settings(r: Record) -> Record:
+        return {key: value for key, value in r["config"].items() if key not in ("n", "seed")}
+
+    def facts(r: Record) -> Record:
+        return {"reason": r["reason"], "version": r["versions"]["nmmr"], "traits": r.get("traits", {})}
+
     return pd.DataFrame([rest(record) | flatten(facts(record) | settings(record)) for record in records])
 
 
@@ -38,7 +44,10 @@ def _wide(ranked: pd.DataFrame) -> pd.DataFrame:
 def write_report(folder: Path) -> list[str]:
     """Return what the reader should know about the results. A sweep may still be adding to them."""
     found = {path: read_record(path) for path in sorted(folder.glob("runs/*/result.json"))}
-    identity = lambda r: json.dumps([r["dataset"], r["method"], r["config"], r["versions"]["nmmr"]], sort_keys=True)
+
+    def identity(r: Record) -> str:
+        return json.dumps([r["dataset"], r["method"], r["config"], r["versions"]["nmmr"]], sort_keys=True)
+
     whole = sorted((record for record in found.values() if record), key=lambda record: record["status"] == "ok")
     records = list({identity(record): record for record in whole}.values())
     if not records:

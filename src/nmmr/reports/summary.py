@@ -14,11 +14,11 @@ from nmmr.reports.labels import labels
 from nmmr.reports.published import MEANS, published
 
 MOST_LINES = 100
+METRICS = ("c_mse", "c_mse_supported", "cate_mse", "effect", "held_out_loss", "fit_seconds")
 
 
 def label(records: list[Record]) -> pd.DataFrame:
     """One row a run. Runs share a dataset and method label only if they share every setting and the version."""
-    metrics = ("c_mse", "c_mse_supported", "effect", "held_out_loss", "fit_seconds")
     return pd.DataFrame(
         {
             "name": [record["dataset"] for record in records],
@@ -27,7 +27,7 @@ def label(records: list[Record]) -> pd.DataFrame:
             "n": [record["n"] or 0 for record in records],
             "seed": [record["seed"] for record in records],
             "status": [record["status"] for record in records],
-            **{name: pd.Series([record["metrics"].get(name) for record in records], dtype=float) for name in metrics},
+            **{name: pd.Series([record["metrics"].get(name) for record in records], dtype=float) for name in METRICS},
             "published": pd.Series([published(record) for record in records], dtype=float),
             "record": records,
         }
@@ -52,6 +52,7 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
     table["published_c_mse"], table["fit_seconds_median"] = (cells.published.first(), cells.fit_seconds.median())
     table[["c_mse_median_lower", "c_mse_median_upper"]] = cells.c_mse.apply(median_interval).tolist()
     table["c_mse_mean"], table["held_out_loss_median"] = cells.c_mse.mean(), cells.held_out_loss.median()
+    table["cate_mse_median"] = cells.cate_mse.median()
     table["published_is_mean"] = cells.name.first().isin(MEANS).where(table.published_c_mse.notna())
     return table.reset_index()
 
@@ -68,14 +69,18 @@ def _ranges(lower: pd.Series, upper: pd.Series) -> list[str]:
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """The summary as text cells, without the columns that are empty."""
-    spread = lambda metric: [
-        "" if pd.isna(middle) else f"{_number(middle)} ({_number(iqr)})"
-        for middle, iqr in zip(table[f"{metric}_median"], table[f"{metric}_iqr"], strict=True)
-    ]
+
+    def spread(metric: str) -> list[str]:
+        return [
+            "" if pd.isna(middle) else f"{_number(middle)} ({_number(iqr)})"
+            for middle, iqr in zip(table[f"{metric}_median"], table[f"{metric}_iqr"], strict=True)
+        ]
+
     columns: dict[str, Any] = {key: table[key] for key in CELL} | {
         "c-MSE median (IQR)": spread("c_mse"),
         "95% interval": _ranges(table.c_mse_median_lower, table.c_mse_median_upper),
         "mean": table.c_mse_mean.where(table.ok > 1).map(_number),
+        "CATE MSE": table.cate_mse_median.map(_number),
         "effect median (IQR)": spread("effect"),
         "supported": table.c_mse_supported_median.map(_number),
         "published": table.published_c_mse.map(_number) + table.published_is_mean.map({True: " (mean)"}).fillna(""),
@@ -91,8 +96,9 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
 
 def readable_family(table: pd.DataFrame) -> pd.DataFrame:
     numbers = {"c_mse_geometric_mean": "c-MSE geometric mean", "c_mse_worst_tenth": "worst tenth"}
-    numbers["fit_seconds_median"] = "fit s"
-    return table.assign(**{key: table[key].map(_number) for key in numbers}).rename(columns=numbers).astype(str)
+    numbers |= {"cate_mse_geometric_mean": "CATE MSE geometric mean", "fit_seconds_median": "fit s"}
+    shown = table.assign(**{key: table[key].map(_number) for key in numbers}).rename(columns=numbers).astype(str)
+    return shown.loc[:, (shown != "").any()]
 
 
 def readable_pairs(table: pd.DataFrame) -> pd.DataFrame:
@@ -101,6 +107,8 @@ def readable_pairs(table: pd.DataFrame) -> pd.DataFrame:
         wins=table.wins.map("{:.0%}".format),
         pairs=table.pairs,
     )
+    if (table.metric != "c_mse").any():
+        shown.insert(4, "error", table.metric)
     return shown.astype(str)
 
 

@@ -16,10 +16,16 @@ MOST_LINES, MOST_TICKS = 16, 8
 
 def swept(runs: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each number that varies, and the runs that have it, with its value as `at` and all else as `line`."""
-    words = lambda rows, keys: rows[keys].astype(str).agg(" ".join, axis=1) if len(keys) > 1 else rows[keys[0]]
+
+    def words(rows: pd.DataFrame, keys: list[str]) -> pd.Series:
+        return rows[keys].astype(str).agg(" ".join, axis=1) if len(keys) > 1 else rows[keys[0]]
+
     varying = [key for key in ("dataset", "size") if runs.assign(size=runs.n)[key].nunique() > 1]
     cells = runs.drop_duplicates(["dataset", "method", "n"]).assign(size=lambda rows: "n=" + rows.n.astype(str))
-    joined = lambda rows: runs.merge(rows[["dataset", "method", "n", "at", "line"]], on=["dataset", "method", "n"])
+
+    def joined(rows: pd.DataFrame) -> pd.DataFrame:
+        return runs.merge(rows[["dataset", "method", "n", "at", "line"]], on=["dataset", "method", "n"])
+
     if "size" in varying:
         yield "n", joined(cells.assign(at=cells.n, line=words(cells, ["method", *varying[:-1]])))
     for part in ("dataset", "method"):

@@ -49,6 +49,8 @@ def run_one(config: DictConfig) -> float | None:
 
     hydra: Any = HydraConfig.get()
     is_search = not hydra.sweeper._target_.endswith(".BasicSweeper")
+    if is_search:
+        config.split = True
     plan = plan_one(config, hydra)
     sweep(plan, lambda tasks: supervise(Pack(tasks, plan.options), hydra.job.get("num", 0)))
     record = read_record(plan.runs[0].result)
@@ -57,5 +59,5 @@ def run_one(config: DictConfig) -> float | None:
     if not record or record["status"] != "ok":
         raise Incomplete
     if "held_out_loss" not in record["metrics"] and is_search:
-        raise FitError("A search needs held_out_loss, which only a simulated dataset without inference records.")
+        raise FitError("A search needs held_out_loss, which a run with inference does not record.")
     return record["metrics"].get("held_out_loss")

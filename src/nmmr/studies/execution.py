@@ -85,7 +85,8 @@ def execute(run: Run, device: torch.device, start: Path) -> tuple[Record, Bridge
             inference = build(run.config["inference"])
             return record | analyse_and_score(benchmark, method, inference, sample, seed, device), None
         on_host = method.stacks and len(sample) <= HOST_ROWS
-        scores, bridge = fit_and_score(benchmark, method, sample if on_host else sample.to(device), seed)
+        sample = sample if on_host else sample.to(device)
+        scores, bridge = fit_and_score(benchmark, method, sample, seed, split="split" in run.config)
         return record | scores, bridge
     except Unsupported as error:
         return record | {"status": "skipped", "reason": str(error)}, None

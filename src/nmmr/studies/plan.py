@@ -29,7 +29,7 @@ from nmmr.studies.run import Run, file_digest
 from nmmr.studies.trainer_config import OBSERVERS, trainer_arguments
 
 OPTIONS = ("out", "accelerator", "threads", "time_limit", "stall_limit", "overwrite", "save_model", "wandb", "pack")
-FIXED = {"experiment", "launcher", *OPTIONS}
+FIXED = {"experiment", "launcher", "split", *OPTIONS}
 
 
 @dataclass(frozen=True)
@@ -184,6 +184,10 @@ def _run(config: DictConfig, names: Any, settings: Options, code: Callable[[tupl
                 "save_model=true keeps one h, but inference fits one for each fold. Use them in separate runs."
             )
         run["inference"] = _plain(config.inference)
+    if not isinstance(config.split, bool):
+        raise DataError(f"split must be true or false, not {config.split!r}.")
+    if config.split:
+        run["split"] = True
     if (path := run["dataset"].get("path")) is not None:
         run["data"] = file_digest(settings.start / str(path))
     trainer = trainer_arguments(_plain(config.trainer)) if config.trainer and _trains(run["method"]) else {}

@@ -35,7 +35,7 @@ class Run:
     dataset: str
     method: str
     config: dict[str, Any]
-    """All that affects the result: dataset, method, n, seed, any inference and trainer, and hashes.
+    """All that affects the result: dataset, method, n, seed, any inference, split and trainer, and hashes.
 
     Those are `data`, of any file that is read, and `code`, of the modules that make the result.
     """

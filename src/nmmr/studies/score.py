@@ -8,15 +8,12 @@ import torch
 
 from nmmr.benchmarks.base import Benchmark, Target
 from nmmr.data.sample import Sample
-from nmmr.data.scaling import Scaler
 from nmmr.errors import FitError
-from nmmr.kernels.gaussian import gram, median_distance
-from nmmr.kernels.losses import ExactKernel, moment_loss
 from nmmr.methods.base import Bridge, Method
 from nmmr.records import Record
+from nmmr.studies.validation import fresh_loss, split_loss
 from nmmr.training.stacking import clock
 
-HELD_OUT_ROWS = 2000
 _TARGETS: list[tuple[Benchmark, int, Target]] = []
 
 
@@ -35,14 +32,19 @@ def own_rows(target: Target, draws: int, seed: int) -> Target:
     return replace(target, rows=target.rows[torch.as_tensor(chosen)], response=None)
 
 
-def fit_and_score(benchmark: Benchmark, method: Method, sample: Sample, seed: int) -> tuple[Record, Bridge]:
+def fit_and_score(
+    benchmark: Benchmark, method: Method, sample: Sample, seed: int, *, split: bool = False
+) -> tuple[Record, Bridge]:
+    """With `split`, or with no simulator to give new rows, the held-out loss comes from a split of the sample."""
     start = clock()
     bridge = method.fit(sample, seed)
     seconds = clock() - start
     target = own_rows(target_of(benchmark, max(method.score_draws, Method.score_draws)), method.score_draws, seed)
     metrics, curve = score(bridge, target, benchmark.error_scale(sample), sample.device)
-    if target.truth is not None:
-        metrics["held_out_loss"] = held_out_loss(bridge, benchmark, seed, sample.device)
+    if split or target.truth is None:
+        metrics["held_out_loss"] = split_loss(method, sample, seed)
+    else:
+        metrics["held_out_loss"] = fresh_loss(bridge, benchmark, sample, seed)
     history = [[step, loss] for step, loss in bridge.history]
     if not np.isfinite([*metrics.values(), *curve["estimate"], *(loss for _, loss in history)]).all():
         raise FitError("The fit diverged: it gives numbers that are not finite.")
@@ -74,13 +76,3 @@ def score(
         estimate = (treated - control).view(len(effects.truth), -1).mean(1)
         metrics["cate_mse"] = float((estimate - effects.truth).square().mean() / scale)
     return metrics, curve
-
-
-def held_out_loss(bridge: Bridge, benchmark: Benchmark, seed: int, device: torch.device) -> float:
-    """The V loss on fresh rows, in outcome variances, under one kernel. It needs no truth, so it may guide tuning."""
-    rows: Sample = benchmark.draw(HELD_OUT_ROWS, np.random.default_rng((seed, 1))).to(device)
-    scaler = Scaler.fit(rows)
-    points = scaler(rows).conditioning.float()
-    points = 2 * points / median_distance(points)
-    residual = ((rows.outcome - bridge(rows)) / scaler.spread).float()
-    return float(moment_loss(ExactKernel(gram(points, points)), residual, "v"))

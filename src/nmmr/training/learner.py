@@ -103,7 +103,8 @@ class Learner(Trainable):
 
     def check(self, step: int, loss: Tensor) -> None:
         self.history.append((step, float(loss)))
-        if error := divergence(*self.history[-1], max(float(weights.abs().max()) for weights in self.parameters())):
+        largest = torch.cat([weights.flatten() for weights in self.parameters()]).abs().max()
+        if error := divergence(*self.history[-1], float(largest)):
             raise error
         if self.held_out is not None and (score := float(self.held_out())) < self.best_loss:
             self.best_loss, self.best_weights = score, deepcopy(self.state_dict())

@@ -46,7 +46,7 @@ def peaks(count: int, rng: Generator) -> Surface:
 
 def rules(count: int, rng: Generator) -> Surface:
     """Five rules, each on thresholds of one to three covariates."""
-    columns = [_some(count, rng.integers(1, 4), rng) for _ in range(5)]
+    columns = [_some(count, int(rng.integers(1, 4)), rng) for _ in range(5)]
     sides = [rng.choice([-1, 1], len(some)) for some in columns]
     cuts = [rng.uniform(-0.6, 0.4, len(some)) for some in columns]
     terms = list(zip(_signs(5, rng), columns, sides, cuts, strict=True))

@@ -6,8 +6,9 @@ from torch import Tensor
 
 from nmmr.data.sample import Sample
 from nmmr.kernels.blocks import Block, GaussianBlock, LinearBlock, Others
-from nmmr.kernels.gaussian import Nystrom, nystrom, outer
-from nmmr.kernels.moments import LARGE
+from nmmr.kernels.gaussian import Nystrom, nystrom
+from nmmr.regression.features import outer
+from nmmr.regression.moments import LARGE
 from nmmr.settings import settings
 
 
@@ -54,7 +55,10 @@ class Dictionary:
 
     def blocks(self, sample: Sample, weights: Tensor) -> list[Block]:
         """The linear block, then smooth main effects, varying slopes and interactions at several scales."""
-        size = lambda columns: max(1.0, float(columns.var(0).sum().sqrt()))
+
+        def size(columns: Tensor) -> float:
+            return max(1.0, float(columns.var(0).sum().sqrt()))
+
         rest, split = Others.of(sample, weights), sample.proxies.shape[1]
         proxies, covariates = rest[:split], rest[split:]
 

@@ -9,15 +9,15 @@ from torch.nn.functional import pad
 
 from nmmr.data.sample import Sample
 from nmmr.kernels.blocks import Block, Combination
-from nmmr.kernels.evidence import Evidence, Posterior
-from nmmr.kernels.moments import Moments, precision
-from nmmr.kernels.problem import MomentProblem
-from nmmr.kernels.projection import project
-from nmmr.kernels.relevance import PILOT_ROWS, Relevance
 from nmmr.methods.base import Bridge, Method
 from nmmr.methods.kernel_bridge.dictionary import Dictionary
 from nmmr.methods.kernel_bridge.shapes import Shapes, has_shape
 from nmmr.methods.kernel_bridge.u_step import UStep
+from nmmr.regression.evidence import Evidence, Posterior
+from nmmr.regression.moments import Moments
+from nmmr.regression.projection import project
+from nmmr.regression.relevance import PILOT_ROWS, Relevance
+from nmmr.regression.whitening import precision
 from nmmr.settings import settings
 
 
@@ -32,24 +32,24 @@ class KernelBridge(Method):
     dictionary: Dictionary
     shapes: Shapes | None
 
-    def posterior(self, problem: MomentProblem, weights: Tensor) -> tuple[list[Block], Posterior]:
+    def posterior(self, sample: Sample, weights: Tensor) -> tuple[list[Block], Posterior]:
         """Two-step GMM: a first fit to a pilot gives the weights with which all rows are then projected."""
-        pilot, ridge = problem.subsample(PILOT_ROWS), self.moments.ridge
-        blocks, moments = self.dictionary.blocks(pilot.rows, weights), self.moments.features(pilot.rows, weights)
+        pilot, ridge = sample.subsample(PILOT_ROWS), self.moments.ridge
+        blocks, moments = self.dictionary.blocks(pilot, weights), self.moments.features(pilot, weights)
         first = self.evidence.maximise(project(pilot, pilot, blocks, moments, ridge=ridge), rounds=9)
         residual, design = first.projection.residual(first.coefficients), first.projection.pilot_design
-        efficient = precision(moments(pilot.rows), residual)
-        second = project(problem, pilot, blocks, moments, ridge=ridge, precision=efficient, pilot_design=design)
-        if pilot.rows.clusters is not None:
-            effect = pilot.rows.design_effect(first.projection.moments(pilot.rows) * residual[:, None])
+        efficient = precision(moments(pilot), residual)
+        second = project(sample, pilot, blocks, moments, ridge=ridge, precision=efficient, pilot_design=design)
+        if pilot.clusters is not None:
+            effect = pilot.design_effect(first.projection.moments(pilot) * residual[:, None])
             # Clusters are thinner in the pilot than in the sample, and the excess variance grows with their size.
-            second = replace(second, dependence=1 + (effect - 1) * len(problem) / len(pilot))
+            second = replace(second, dependence=1 + (effect - 1) * len(sample) / len(pilot))
         return blocks, self.evidence.maximise(second)
 
     def solve(self, sample: Sample) -> Bridge:
-        blocks, posterior = self.posterior(MomentProblem.outcome_bridge(sample), self.relevance.weights(sample))
+        blocks, posterior = self.posterior(sample, self.relevance.weights(sample))
         data, coefficients = posterior.projection, posterior.coefficients
-        if self.shapes and has_shape(pilot := data.pilot.rows):
+        if self.shapes and has_shape(pilot := data.pilot):
             block, odds = self.shapes.bends(pilot)
             bends = sum((data.moments(rows).T @ block(rows) for rows in sample.chunks(4096)), torch.zeros(()))
             blocks = [*blocks, block]

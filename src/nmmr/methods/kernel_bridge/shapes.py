@@ -15,7 +15,7 @@ from torch.nn.functional import softplus
 
 from nmmr.data.sample import Sample
 from nmmr.kernels.blocks import Block
-from nmmr.kernels.evidence import Posterior
+from nmmr.regression.evidence import Posterior
 from nmmr.settings import settings
 
 
@@ -67,7 +67,7 @@ class Shapes:
         data, tuned = posterior.projection, posterior.prior
         block = torch.arange(len(data.sizes)).repeat_interleave(torch.tensor(data.sizes)).to(tuned.device)
         own = (block >= 1) & (block <= len(widths))
-        own[1 : 1 + data.pilot.rows.treatment.shape[1]] = True
+        own[1 : 1 + data.pilot.treatment.shape[1]] = True
         block, tuned = block[own], tuned[own]
         curves = [(tuned * (block > 0), self.tuned), (0 * tuned, self.no_smooth)] + [
             ((block == index).to(tuned) * width**self.smooth_growth * variance, self.rough if width < 1 else 0.0)

@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from nmmr.kernels.evidence import Posterior
+from nmmr.regression.evidence import Posterior
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class UStep:
         kept = values > 1e-4 * noise
         values, vectors = values[kept], vectors[:, kept]
         basis = prior.sqrt()[:, None] * (scaled.T @ vectors) / (values * (values + noise)).sqrt()
-        diagonal = data.moments(data.pilot.rows).square().sum(1) * data.dependence * data.n / len(data.pilot)
+        diagonal = data.moments(data.pilot).square().sum(1) * data.dependence * data.n / len(data.pilot)
         features = data.pilot_design @ basis
         spurious, rotation = torch.linalg.eigh((features * diagonal[:, None]).T @ features)
         return basis @ rotation, 1 - spurious, diagonal

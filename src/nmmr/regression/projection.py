@@ -1,4 +1,4 @@
-"""Reduce a moment problem to what the moment loss sees of it: P'y and P'F."""
+"""Reduce a sample to what the moment loss sees of it: P'y and P'F."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from nmmr.data.sample import Sample
-from nmmr.kernels.moments import Features, whitener
-from nmmr.kernels.problem import MomentProblem
+from nmmr.regression.features import Features
+from nmmr.regression.whitening import whitener
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Projection:
     moments: Features
     """Rows to their rows of P."""
     n: int
-    pilot: MomentProblem
+    pilot: Sample
     pilot_design: Tensor
     pilot_weights: Tensor
     dependence: float = 1.0
     """How many times the variance of the moments exceeds that for independent rows."""
 
     def residual(self, coefficients: Tensor) -> Tensor:
-        return self.pilot.target - self.pilot_design @ coefficients
+        return self.pilot.outcome - self.pilot_design @ coefficients
 
     def select(self, blocks: Sequence[int]) -> "Projection":
         columns = torch.arange(sum(self.sizes), device=self.design.device).split(self.sizes)
@@ -42,13 +42,13 @@ class Projection:
         )
 
 
-def design_matrix(blocks: Sequence[Features], problem: MomentProblem) -> Tensor:
-    return torch.cat([block(problem.rows) for block in blocks], 1) * problem.multiplier[:, None]
+def design_matrix(blocks: Sequence[Features], sample: Sample) -> Tensor:
+    return torch.cat([block(sample) for block in blocks], 1)
 
 
 def project(
-    problem: MomentProblem,
-    pilot: MomentProblem,
+    sample: Sample,
+    pilot: Sample,
     blocks: Sequence[Features],
     moments: Features,
     *,
@@ -58,12 +58,12 @@ def project(
 ) -> Projection:
     """One pass over the rows, in memory that does not grow with n. A `ridge` of None leaves the moments unwhitened."""
     pilot_design = design_matrix(blocks, pilot) if pilot_design is None else pilot_design
-    cross = outcome = design = problem.target.new_zeros(())
-    for part in [pilot] if pilot is problem else problem.chunks(4096):
-        raw = moments(part.rows)
+    cross = outcome = design = sample.outcome.new_zeros(())
+    for part in [pilot] if pilot is sample else sample.chunks(4096):
+        raw = moments(part)
         weighted = (raw * precision(raw)[:, None]).T
         cross = cross + weighted @ raw
-        outcome = outcome + weighted @ part.target
+        outcome = outcome + weighted @ part.outcome
         design = design + weighted @ (pilot_design if part is pilot else design_matrix(blocks, part))
     white = torch.eye(len(cross)).to(cross) if ridge is None else whitener(cross, ridge)
 
@@ -71,6 +71,6 @@ def project(
         raw = moments(rows)
         return (raw * precision(raw)[:, None]) @ white
 
-    sizes = [block(pilot.rows[:1]).shape[1] for block in blocks]
-    weights = precision(raw if pilot is problem else moments(pilot.rows))
-    return Projection(outcome @ white, white.T @ design, sizes, whitened, len(problem), pilot, pilot_design, weights)
+    sizes = [block(pilot[:1]).shape[1] for block in blocks]
+    weights = precision(raw if pilot is sample else moments(pilot))
+    return Projection(outcome @ white, white.T @ design, sizes, whitened, len(sample), pilot, pilot_design, weights)

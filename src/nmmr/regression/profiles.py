@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from nmmr.data.sample import Sample, with_constant
 from nmmr.data.scaling import Companions, Scaler, Transform
-from nmmr.kernels.relevance import PILOT_ROWS, broad_shapes
 from nmmr.kernels.ridge import ridge
 from nmmr.modules import PlainModule
+from nmmr.regression.features import broad_shapes
+from nmmr.regression.relevance import PILOT_ROWS
 
 KNOTS = 32
 LEAST_WALD, LEAST_SHARE = 2.5 * KNOTS, 0.03

@@ -7,9 +7,9 @@ from torch import Tensor
 from nmmr.data.sample import Sample, with_constant
 from nmmr.data.scaling import ImageSummary
 from nmmr.kernels.gaussian import median_distance, nystrom
-from nmmr.kernels.moments import whitener
 from nmmr.kernels.ridge import ridge
 from nmmr.networks.images import TwoTowers, product_network, second_tower
+from nmmr.regression.whitening import whiten
 from nmmr.settings import settings
 from nmmr.training.descent import Descent, squared_error
 from nmmr.training.learner import Schedule
@@ -43,8 +43,7 @@ class ImageKernel:
             raw, weights = self.from_reduced_form(sample, z, schedule)
         else:
             raw, weights = with_constant(torch.cat([z, self.gaussian(z, self.landmarks)], 1)), torch.ones_like(z[:, 0])
-        white = whitener(((raw.T * weights) @ raw).double(), self.ridge).float()
-        return len(z) ** 0.5 * (raw * weights[:, None]) @ white, weights
+        return whiten(raw, self.ridge, weights), weights
 
     def from_reduced_form(self, sample: Sample, z: Tensor, schedule: Schedule) -> tuple[Tensor, Tensor]:
         """Regress the outcome on a product of a tower on the treatment and one on Z and the treatment's components.

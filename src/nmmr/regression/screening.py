@@ -7,7 +7,8 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
-from nmmr.kernels.relevance import Relevance, broad_shapes
+from nmmr.regression.features import broad_shapes
+from nmmr.regression.relevance import Relevance
 from nmmr.settings import settings
 
 MOST_CELLS = 4_000_000
@@ -15,14 +16,16 @@ MOST_CELLS = 4_000_000
 
 @dataclass(frozen=True)
 class Screen:
-    targets: Tensor
-    """The outcome, then the leading endogenous columns."""
     dependence: Tensor
     """For each target, how many times clusters raise the variance of its moments."""
     relevant: list[int]
     """Covariates, the most relevant first."""
     weights: Tensor
     """What each of those counts for in a distance."""
+
+    def targets(self, sample: Sample) -> Tensor:
+        """The outcome, then the leading endogenous columns: (n, targets)."""
+        return torch.cat([sample.outcome[:, None], sample.endogenous[:, : len(self.dependence) - 1]], 1)
 
 
 @settings
@@ -32,8 +35,8 @@ class Screening(Relevance):
     most_covariates: PositiveInt
     most_endogenous: PositiveInt
 
-    def run(self, sample: Sample) -> Screen:
-        """The rows must be in random order."""
+    def run(self, sample: Sample, always: int = 0) -> Screen:
+        """The rows must be in random order. The first `always` covariates are relevant, whatever their statistic."""
         targets = torch.cat([sample.outcome[:, None], sample.endogenous[:, : self.most_endogenous]], 1)
         rows = sample[: max(5000, MOST_CELLS // (20 + sample.covariates.shape[1] + sample.instruments.shape[1]))]
         # Scaling put each role's strongest column first.
@@ -56,8 +59,9 @@ class Screening(Relevance):
             wald[index] += (basis.T @ residual).square().sum(0) / noise - (values / (values + 1)).sum() + 1
 
         excess = wald.amax(1)
+        excess[:always] = len(rows) + self.least_wald
         relevant = excess.argsort(descending=True, stable=True)[: self.most_covariates]
         relevant = relevant[excess[relevant] > self.least_wald]
         # Clusters are thinner in these rows than in the sample, and the excess variance grows with their size.
         dependence = 1 + (effects - 1) * len(sample) / len(rows)
-        return Screen(targets, dependence.float(), relevant.tolist(), self.from_wald(excess[relevant]))
+        return Screen(dependence.float(), relevant.tolist(), self.from_wald(excess[relevant]))

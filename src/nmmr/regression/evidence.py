@@ -11,8 +11,19 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from nmmr.kernels.projection import Projection
+from nmmr.regression.projection import Projection
 from nmmr.settings import settings
+
+
+def evidence_variance(squares: Tensor, resolved: Tensor, guess: float, weight: Tensor | float) -> Tensor:
+    """MacKay's (1992) update of the prior variance of a group of coefficients:
+
+        (sum of their squares + weight * guess) / (sum of gamma + weight)
+
+    gamma = 1 - posterior variance / prior variance is how far the data resolve a coefficient. The `guess` counts as
+    `weight` such coefficients.
+    """
+    return (squares + weight * guess) / (resolved + weight)
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,8 @@ class Evidence:
             if step % 4 == 0:
                 residual = data.residual(variances.repeat_interleave(sizes) * (dual @ data.design))
                 noise = data.dependence * (data.pilot_weights * residual.square()).mean().clamp(min=1e-6)
-            signal = variances * (grams @ dual @ dual) + self.conviction
-            freedom = variances * (grams.flatten(1) @ inverse.flatten() + self.conviction / self.typical_prior)
-            variances[1:] = (variances * signal / freedom).clamp(1e-9, 1e3)[1:]
+            squares = variances.square() * (grams @ dual @ dual)
+            resolved = variances * (grams.flatten(1) @ inverse.flatten())
+            weight = variances * self.conviction / self.typical_prior
+            variances[1:] = evidence_variance(squares, resolved, self.typical_prior, weight).clamp(1e-9, 1e3)[1:]
         return Posterior(data, variances.repeat_interleave(sizes), noise)

@@ -8,8 +8,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 
 from nmmr.data.sample import Sample
-from nmmr.networks.prior import FIXED, Prior
-from nmmr.networks.tabular import ACTIVATIONS, TabularNetwork, as_inputs
+from nmmr.methods.nmmr.network import ACTIVATIONS, TabularNetwork, as_inputs
+from nmmr.methods.nmmr.prior import FIXED, Prior
 from nmmr.settings import settings
 
 
@@ -75,7 +75,7 @@ class Architecture:
             variances += [self.product_variance / max(1, len(pairs))] * len(pairs)
         units, unit_groups, unit_variances, unit_drifts = [], [], [], []
         for group, (branch, seen) in enumerate(branches, len(products)):
-            count = max(int(branch.share > 0), round(branch.share * width / ACTIVATIONS))
+            count = max(int(branch.share * width > 0), round(branch.share * width / ACTIVATIONS))
             units += [seen] * count
             unit_groups += [group] * count
             unit_variances += [branch.variance / (ACTIVATIONS * max(1, count))] * count

@@ -5,15 +5,11 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
+from nmmr.regression.features import broad_shapes
 from nmmr.settings import settings
 
 PILOT_ROWS = 12_000
 """Landmarks, weights and the noise level come from at most this many rows."""
-
-
-def broad_shapes(columns: Tensor) -> list[Tensor]:
-    bump = (-columns.square() / 2).exp()
-    return [columns, (2 * columns).tanh(), bump.square(), columns * bump]
 
 
 @settings

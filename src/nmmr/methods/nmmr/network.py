@@ -23,10 +23,13 @@ def activations(inputs: Tensor) -> Tensor:
     return torch.stack([step.tanh(), 0.5 * (1 + corner.square()).sqrt(), wave.sin(), bump], -3)
 
 
-def slopes(inputs: Tensor, outputs: Tensor) -> Tensor:
-    """The derivatives of `activations`, given its outputs."""
-    (_, corner, wave, bump), (stepped, cornered, _, bumped) = inputs.unbind(-3), outputs.unbind(-3)
-    return torch.stack([1 - stepped.square(), 0.25 * corner / cornered, wave.cos(), -bump * bumped], -3)
+def with_slopes(inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """`activations`, and their derivatives by autograd."""
+    with torch.enable_grad():
+        inputs = inputs.detach().requires_grad_()
+        outputs = activations(inputs)
+        (slopes,) = torch.autograd.grad(outputs, inputs, outputs.new_ones(()).expand_as(outputs))
+    return outputs.detach(), slopes
 
 
 def as_inputs(*columns: Tensor) -> Tensor:
@@ -74,14 +77,14 @@ class TabularNetwork(PlainModule):
 
     @torch.no_grad()
     def jacobian(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        """The derivative of each member's output by each of its weights, at each row."""
+        """The derivative of each member's output by each of its weights, at each row: (members, weights, rows)."""
         _, output, hidden = self.parts(weights)
-        units = activations(sums := self.sums(hidden, inputs))
+        units, slopes = with_slopes(self.sums(hidden, inputs))
         result = inputs.new_empty(*weights.shape, inputs.shape[-1])
         by_linear, by_output, by_links = result.split(self.counts, -2)
         by_linear.copy_(self.products(inputs).unsqueeze(-3))
         by_output.copy_(units.flatten(-3, -2))
-        links = slopes(sums, units).mul_(output[..., None]).index_select(-2, self.connections[0])
+        links = slopes.mul_(output[..., None]).index_select(-2, self.connections[0])
         seen = inputs.index_select(-2, self.connections[1])[..., None, None, :, :]
         torch.mul(links, seen, out=by_links.unflatten(-2, (ACTIVATIONS, -1)))
         return result

@@ -12,12 +12,12 @@ from torch.nn.functional import pad
 from nmmr.data.sample import Sample
 from nmmr.kernels.losses import LowRankKernel, Statistic, guard, moment_loss
 from nmmr.methods.base import Bridge
-from nmmr.methods.image_kernel import ImageKernel
+from nmmr.methods.nmmr.evidence_fit import RANK_STEP
+from nmmr.methods.nmmr.image_kernel import ImageKernel
 from nmmr.networks.images import Encoder, OnImages, TwoTowers, product_network
 from nmmr.settings import settings
 from nmmr.training.descent import Descent, squared_error
 from nmmr.training.descent_stack import ROW_STEP
-from nmmr.training.evidence_fit import RANK_STEP
 from nmmr.training.learner import Schedule
 from nmmr.training.stacking import train
 from nmmr.training.trainer import History

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from nmmr.modules import PlainModule
+from nmmr.regression.evidence import evidence_variance
 
 FIXED = -1
 """The group of the weights whose variance is not learnt."""
@@ -27,8 +28,10 @@ class Prior(PlainModule):
 
     @classmethod
     def around(cls, centre: Tensor, guess: Tensor, groups: Tensor, owners: Tensor) -> "Prior":
-        table = lambda labels: (labels[:, None] == torch.arange(int(groups.max()) + 1)).float()
-        return cls(centre, guess[None], table(groups), table(owners), torch.ones_like(centre), torch.ones_like(centre))
+        numbers = torch.arange(int(groups.max()) + 1)
+        membership = (groups[:, None] == numbers).float()
+        owned = (owners[:, None] == numbers).float()
+        return cls(centre, guess[None], membership, owned, torch.ones_like(centre), torch.ones_like(centre))
 
     @property
     def variance(self) -> Tensor:
@@ -37,15 +40,17 @@ class Prior(PlainModule):
     def penalty(self, weights: Tensor) -> Tensor:
         return ((weights - self.centre).square() / self.variance).sum(-1)
 
-    def update(self, weights: Tensor, doubt: Tensor, conviction: float, tails: float) -> None:
-        """One fixed-point step, given the weights' posterior mean and variance.
+    def update(self, weights: Tensor, posterior_variance: Tensor, conviction: float, tails: float) -> None:
+        """One fixed-point step, given the weights' posterior mean and variance, each (members, weights).
 
         The first guess counts as `conviction` weights' worth of data. A group's weights follow a t distribution
         with `tails` degrees of freedom. A group pays for every weight that it lets the data resolve, so that units
         which have only turned toward noise are switched off.
         """
-        squares, learnt = (weights - self.centre).square() / self.guess, self.membership.any(-1).unsqueeze(-2)
-        resolved = (1 - doubt / self.variance).clamp(min=0)
-        factor = ((squares / self.own_factor) @ self.membership + conviction) / (resolved @ self.owners + conviction)
+        learnt = self.membership.any(-1).unsqueeze(-2)
+        squares = (weights - self.centre).square() / self.guess
+        resolved = (1 - posterior_variance / self.variance).clamp(min=0)
+        factor = evidence_variance((squares / self.own_factor) @ self.membership, resolved @ self.owners, 1, conviction)
         self.group_factor = (factor @ self.membership.mT).where(learnt, 1)
-        self.own_factor = ((tails + (squares + doubt / self.guess) / self.group_factor) / (tails + 1)).where(learnt, 1)
+        second_moment = (squares + posterior_variance / self.guess) / self.group_factor
+        self.own_factor = ((tails + second_moment) / (tails + 1)).where(learnt, 1)

@@ -16,12 +16,12 @@ from torch.utils.checkpoint import checkpoint
 
 from nmmr.errors import FitError
 from nmmr.kernels.losses import LowRankKernel, guard, moment_loss
-from nmmr.networks.prior import Prior
+from nmmr.methods.nmmr.prior import Prior
 from nmmr.training.gauss_newton import GaussNewton
 from nmmr.training.trainer import Trainable
 
 if TYPE_CHECKING:
-    from nmmr.training.evidence_fit import EvidenceFit
+    from nmmr.methods.nmmr.evidence_fit import EvidenceFit
 
 CHUNK = 4096
 KEPT_GRAPH_ROWS = 65_536

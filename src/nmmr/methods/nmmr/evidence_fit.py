@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from nmmr.kernels.losses import LowRankKernel, Statistic
-from nmmr.networks.prior import Prior
-from nmmr.networks.tabular import TabularNetwork
-from nmmr.training.evidence_learner import CHUNK, EvidenceLearner, Progress, Rows
+from nmmr.methods.nmmr.evidence_learner import CHUNK, EvidenceLearner, Progress, Rows
+from nmmr.methods.nmmr.network import TabularNetwork
+from nmmr.methods.nmmr.prior import Prior
+from nmmr.methods.nmmr.stages import NewtonSchedule, Stages
 from nmmr.training.stacking import Stackable, train
-from nmmr.training.stages import NewtonSchedule, Stages
 from nmmr.training.trainer import History
 
 RANK_STEP = 32

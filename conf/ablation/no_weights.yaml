@@ -1,3 +1,0 @@
-# @package method
-# Every row counts the same.
-kernel: {efficient: false}

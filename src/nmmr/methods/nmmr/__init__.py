@@ -1,0 +1,1 @@
+"""Neural Maximum Moment Restriction, with our recipe. Start with `method`."""

@@ -1,0 +1,109 @@
+"""The trained deep networks, and the h that is built on them:
+
+h = shallow(treatment, proxies, features(x), some of x) + coefficient * term(treatment, proxies, x)
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from nmmr.data.sample import Sample
+from nmmr.methods.nmmr.deep.folds import CHUNK, Pool, ensemble_mean
+from nmmr.methods.nmmr.deep.own_module import OwnNetwork
+from nmmr.methods.nmmr.deep.product import Decomposition
+from nmmr.methods.nmmr.network import TabularNetwork
+from nmmr.modules import PlainModule
+from nmmr.networks.towers import Towers
+from nmmr.regression.coding import tame
+
+
+def primary_of(rows: Sample) -> Tensor:
+    return torch.cat([rows.treatment, rows.proxies], 1).float()
+
+
+def with_indices(covariates: Tensor, directions: Tensor) -> Tensor:
+    return torch.cat([covariates.float(), (tame(covariates) @ directions).float()], 1)
+
+
+class ConditionalMeans(PlainModule):
+    """E[target | x], by one tower for each target and member."""
+
+    towers: Towers
+    targets: int
+
+    def forward(self, coded: Tensor) -> Tensor:
+        return self.towers(coded).view(self.targets, -1, len(coded)).permute(1, 2, 0)
+
+    def at(self, pool: Pool, covariates: Tensor) -> Tensor:
+        return pool(self(self.towers.coding(covariates)))
+
+
+class Trunk(PlainModule):
+    """Each part takes the covariates, followed by the columns of the parts before it."""
+
+    directions: Tensor
+    """(covariates, indices): the weights of sums of the covariates."""
+    means: ConditionalMeans
+    reduced_form: Decomposition
+    baselines: int
+    """How many of the reduced form's baselines go on."""
+    outcome: Decomposition | OwnNetwork
+
+    def of_covariates(self, pool: Pool, covariates: Tensor) -> tuple[Tensor, Tensor]:
+        """The features, and the state that `term` needs.
+
+        The features are h's slope and baseline, the reduced form's baselines, the means, and the indices.
+        """
+        columns = with_indices(covariates, self.directions)
+        columns = torch.cat([columns, self.means.at(pool, columns)], 1)
+        baselines = pool(self.reduced_form.of_covariates(columns)[0])[:, : self.baselines]
+        columns = torch.cat([columns, baselines], 1)
+        own, state = self.outcome.of_covariates(columns)
+        return torch.cat([columns[:, covariates.shape[1] :], pool(own)], 1).flip(1), state
+
+    def term(self, pool: Pool, primary: Tensor, state: Tensor) -> Tensor:
+        """The part of the deep h that the shallow network is not to learn again, (rows, 1)."""
+        return pool(self.outcome.term(primary, state))
+
+    def columns(self, pool: Pool, covariates: Tensor, *primaries: Tensor) -> Tensor:
+        """The term at each of the `primaries`, then the features."""
+        features, state = self.of_covariates(pool, covariates)
+        return torch.cat([*(self.term(pool, primary, state) for primary in primaries), features], 1)
+
+
+class DeepBridge(PlainModule):
+    trunk: Trunk
+    spread: Tensor
+    """Of each feature."""
+    kept: list[int]
+    """The shallow network's covariates, among the features and then the sample's own."""
+    shallow: TabularNetwork
+    coefficient: Tensor
+
+    def summarise(self, rows: Sample) -> tuple[Sample, Tensor]:
+        """The rows as the shallow network takes them, and the state of their covariates."""
+        features, state = self.trunk.of_covariates(ensemble_mean, rows.covariates)
+        covariates = torch.cat([features / self.spread, rows.covariates], 1)[:, self.kept]
+        return replace(rows, covariates=covariates), state
+
+    def term(self, rows: Sample, state: Tensor) -> Tensor:
+        return self.coefficient * self.trunk.term(ensemble_mean, primary_of(rows), state)[:, 0]
+
+    def forward(self, rows: Sample) -> Tensor:
+        summary, state = self.summarise(rows)
+        return self.shallow(summary) + self.term(rows, state)
+
+    def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
+        """The covariates pass through the trunk once, whatever the number of values."""
+        summaries = []
+        total = values.new_zeros(len(values))
+        for chunk in rows.chunks(CHUNK):
+            summary, state = self.summarise(chunk)
+            summaries.append(summary.covariates)
+            # Without proxies, every row has the same primary columns.
+            varied = chunk if chunk.proximal else chunk[:1]
+            terms = torch.stack([self.term(varied.at(value), state) for value in values]).to(total)
+            total += terms.sum(1) if chunk.weights is None else terms @ chunk.weights
+        mass = len(rows) if rows.weights is None else rows.weights.sum()
+        return self.shallow.mean_at(values, replace(rows, covariates=torch.cat(summaries))) + total / mass

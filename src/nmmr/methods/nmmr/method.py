@@ -1,0 +1,104 @@
+"""Neural Maximum Moment Restriction (Kompa et al. 2022), with our recipe for tables.
+
+h is the mean of a few networks. Each starts from random weights and, with r = y - h - c'b, minimises
+
+    V = r'Kr / n^2     or     U = (r'Kr - sum K_ii r_i^2) / n(n - 1) + guard,
+
+plus a weight penalty that the evidence chooses. K is a kernel on the conditioning variables. The controls c have
+mean zero given those variables, so they take noise out of the moments and leave their solution alone.
+
+Where a test finds the covariates too intricate for that network, deep ones first sum them up in a few columns.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt, field_validator
+from torch import Tensor
+
+from nmmr.data.sample import Sample
+from nmmr.data.scaling import Scaler
+from nmmr.errors import Unsupported
+from nmmr.kernels.losses import Statistic
+from nmmr.methods.base import Bridge, Method
+from nmmr.methods.nmmr.architecture import Architecture
+from nmmr.methods.nmmr.deep.own_module import Factory
+from nmmr.methods.nmmr.deep.stage import DeepStage, Learnt
+from nmmr.methods.nmmr.deep.trunk import DeepBridge
+from nmmr.methods.nmmr.evidence_fit import EvidenceFit
+from nmmr.methods.nmmr.image_bridge import MomentImageSettings, fit_images
+from nmmr.methods.nmmr.kernel import LearntKernel
+from nmmr.methods.nmmr.network import TabularNetwork, as_inputs
+from nmmr.methods.nmmr.stages import NewtonSchedule
+from nmmr.regression.lack_of_fit import LackOfFit
+from nmmr.regression.screening import Screen, Screening
+from nmmr.settings import settings
+from nmmr.training.trainer import History
+
+
+@settings
+class NMMR(Method):
+    statistic: Statistic
+    width: NonNegativeInt
+    members: PositiveInt
+    network: Architecture
+    screening: Screening
+    lack_of_fit: LackOfFit
+    deep: DeepStage
+    module: Factory | None
+    kernel: LearntKernel
+    training: NewtonSchedule
+    images: MomentImageSettings
+
+    stacks = True
+    accumulates = False
+
+    @field_validator("module", mode="before")
+    @classmethod
+    def _without_a_target(cls, module: Any) -> Any:
+        """The config's entry only marks a user's `_target_` as one to be called later."""
+        return None if module in ({}, {"_partial_": True}) else module
+
+    def scaler(self, sample: Sample) -> Scaler:
+        """A user's module gets the columns in their own order and direction."""
+        plain = self.module is not None
+        return Scaler.fit(sample, pixels=True, ranks=not plain, canonical=not plain)
+
+    def solve(self, sample: Sample) -> Bridge:
+        if sample.has_images:
+            if self.module or self.kernel.function:
+                raise Unsupported("method.module and method.kernel.function serve tables, not images.")
+            return fit_images(sample, self.images, self.statistic)
+        sample = sample.shuffled()
+        screen = self.screening.run(sample)
+        if self.module or self.lack_of_fit.is_found(sample, screen):
+            return self.on_trunk(sample, self.deep.fit(sample, screen, self.module))
+        network, history = self.minimise(sample, screen, sample.covariates[:, :0])
+        return Bridge(network, history=history)
+
+    def minimise(self, sample: Sample, screen: Screen, terms: Tensor) -> tuple[TabularNetwork, History]:
+        """Train on the moment loss. The `terms`, (n, count), follow the regressors in the network's linear path."""
+        kernel, (residuals, products) = self.kernel.fit(sample, screen, self.network)
+        counts = terms.shape[1] + residuals.shape[1], products.shape[1]
+        network, prior = self.network.build(sample, screen.relevant, self.width, self.members, counts)
+        inputs = as_inputs(sample.regressors, terms, residuals, products)
+        outcome = sample.outcome.float()[None]
+        fit = EvidenceFit(network, prior, inputs, outcome, kernel, self.statistic, self.training, screen.dependence[:1])
+        return network, fit.run()
+
+    def on_trunk(self, sample: Sample, learnt: Learnt) -> Bridge:
+        """The trunk's features replace the covariates. A covariate or an index stays if it explains the residual."""
+        spread = learnt.features.std(0).clamp(min=1e-3)
+        moved = learnt.instruments - learnt.instruments.mean(0)
+        covariates = torch.cat([learnt.features / spread, sample.covariates], 1)
+        instruments = torch.cat([moved / moved.std(0).clamp(min=1e-3), sample.instruments], 1)
+        rows = replace(sample, covariates=covariates, instruments=instruments)
+
+        indices = learnt.trunk.directions.shape[1]
+        screen = self.screening.run(replace(rows, outcome=learnt.residual), always=len(spread) - indices)
+        kept = screen.relevant
+        rows = replace(rows, covariates=covariates[:, kept])
+        network, history = self.minimise(rows, replace(screen, relevant=list(range(len(kept)))), learnt.term)
+        coefficient = network.weights.detach()[:, 1 + rows[:1].regressors.shape[1]].mean()
+        return Bridge(DeepBridge(learnt.trunk, spread, kept, network, coefficient), history=history)

@@ -1,0 +1,1 @@
+"""Regression in closed form: feature sets, screening, whitened moments, and penalties chosen by the evidence."""
