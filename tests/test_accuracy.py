@@ -28,11 +28,8 @@ def test_a_known_bridge_is_recovered_where_regression_is_biased(method):
     rows = sample[:2000]
 
     def misfit(name):
-        return (
-            (named("method", name).fit(sample)(rows) - 2 * rows.treatment[:, 0] - 3 * rows.proxies[:, 0])
-            .square()
-            .mean()
-        )
+        bridge = named("method", name).fit(sample)
+        return (bridge(rows) - 2 * rows.treatment[:, 0] - 3 * rows.proxies[:, 0]).square().mean()
 
     assert misfit(method) < 0.15
     assert misfit("ls") > 4

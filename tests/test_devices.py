@@ -20,6 +20,10 @@ SHORT = [
     *(f"method.{part}.steps=4" for part in ("training", "images.training", "images.moment_training", "ratio.training")),
     *("method.training.epochs=2", "method.images.epochs=1", "method.training.learning_rate=0.01"),
 ]
+DEEP = [
+    *("method.lack_of_fit.least_evidence=-1", "method.deep.growth.first.steps=3", "method.training.steps=4"),
+    *("method.deep.growth.later.0.rows=0", "method.deep.growth.later.0.steps=3"),
+]
 
 
 def on_accelerator(folder, *commands):
@@ -38,10 +42,11 @@ def test_every_method_its_inference_and_its_score_match_the_cpu(cli, tmp_path):
         ["method=glob(*)", "dataset=binary,newey_powell", "n=120", *SHORT],
         [f"method={light}", "dataset=dsprite,dsprite_iv", "n=60", *SHORT[:4], SHORT[-1]],
         ["method=nmmr_v,two_sls", "dataset=linear", "dataset.clusters=20", "n=200", "inference=default"],
+        ["dataset=intricate", "dataset.design=1002,1006", "n=300", *DEEP],
     ]
     counts = on_accelerator(tmp_path, *([*command, "out=device"] for command in commands))
     assert all(count["operations"] > 1000 for count in counts)
-    assert [cli("-m", *command, "out=cpu", "wandb.mode=disabled")[0] for command in commands] == [0, 0, 0]
+    assert [cli("-m", *command, "out=cpu", "wandb.mode=disabled")[0] for command in commands] == [0, 0, 0, 0]
     expected, found = records(tmp_path / "cpu"), records(tmp_path / "device")
     assert {record["method"] for record in found.values() if record["status"] == "ok"} == set(options("method"))
     for key, record in expected.items():

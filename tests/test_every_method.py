@@ -12,7 +12,7 @@ from nmmr.errors import Unsupported
 from nmmr.methods.base import Bridge
 
 METHODS, DATASETS = options("method"), [name for name in options("dataset") if name != "table"]
-SHORTER = {"steps": 4, "epochs": 1, "rank": 20, "widths": [1.0], "batch_size": 64}
+SHORTER = {"steps": 4, "epochs": 1, "rank": 20, "widths": [1.0], "batch_size": 64, "trees": 5}
 
 
 @cache

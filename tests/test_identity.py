@@ -31,8 +31,8 @@ def ids(root):
 @pytest.mark.parametrize(
     ("file", "added", "is_new"),
     [
-        ("methods/nmmr.py", "EDITED = 1", [True, False, False]),
-        ("methods/nmmr.py", '# a comment\n"""A docstring."""', [False, False, False]),
+        ("methods/nmmr/method.py", "EDITED = 1", [True, False, False]),
+        ("methods/nmmr/method.py", '# a comment\n"""A docstring."""', [False, False, False]),
         ("data/scaling.py", "EDITED = 1", [True, True, True]),
         ("benchmarks/kink.py", "EDITED = 1", [True, True, True]),
         ("benchmarks/cosine.py", "EDITED = 1", [False, False, False]),

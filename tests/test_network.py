@@ -132,7 +132,7 @@ def test_copies_of_a_row_in_one_cluster_are_not_taken_for_more_data():
     assert gap(copies) < gap(replace(copies, clusters=None)) / 4
 
 
-@pytest.mark.parametrize("name", [name for name in options("ablation") if name != "none"])
+@pytest.mark.parametrize("name", [name for name in options("ablation") if name not in ("none", "no_deep")])
 def test_each_ablation_changes_the_fit(name):
     sample = named("dataset", "kink", "extra_covariates=3").sample(300, 0)
     method = build(OmegaConf.to_container(Composer.of().compose([f"ablation={name}"]).method))

@@ -5,7 +5,7 @@ module: {_partial_: true} # ++method.module._target_=mine.Net takes the place of
 lack_of_fit: {least_evidence: 12.0, most_cells: 1000000, landmarks: 40, bandwidth: 0.6, frequencies: [1, 4, 12]}
 deep:
   folds: 4
-  direction_margin: 4.0
+  direction_margin: 3.0
   leading: 2
   covariate_share: 0.2
   network:
@@ -19,10 +19,10 @@ deep:
     embedding_variance: 0.3
     conviction: 0.5
   growth:
-    rounds:
-      - {rows: 0, steps: 600, batch_size: 256, units: 0}
-      - {rows: 15000, steps: 500, batch_size: 1024, units: 32}
-      - {rows: 150000, steps: 800, batch_size: 2048, units: 64}
+    first: {steps: 600, batch_size: 256}
+    later:
+      - {rows: 15000, steps: 500, batch_size: 1024, units: 32, frequencies: 28, smoothness: 1.2}
+      - {rows: 150000, steps: 900, batch_size: 2048, units: 64, frequencies: 48, smoothness: 0.9}
     means_share: 0.4
     reduced_form_share: 0.4
     training:

@@ -158,7 +158,6 @@ def named(group: str, name: str, *overrides: str) -> Any:
     check_name(group, name, options(group))
     if not overrides:
         return build(built_in_defaults(group, name))
-    config = Composer.of().compose(
-        [re.sub(r"^[+~]*", rf"\g<0>{group}.", line) for line in overrides], f"{group}/{name}"
-    )
+    within_group = [re.sub(r"^[+~]*", rf"\g<0>{group}.", line) for line in overrides]
+    config = Composer.of().compose(within_group, f"{group}/{name}")
     return build(OmegaConf.to_container(config[group], resolve=True))

@@ -49,7 +49,7 @@ def save_module(module: nn.Module, path: Path) -> None:
     try:
         torch.save({"format": MODEL_FORMAT, "module": module}, content)
         _read(content.getvalue())
-    except (pickle.PickleError, AttributeError) as error:
+    except (pickle.PickleError, AttributeError, ImportError) as error:
         raise Unsupported("Only a model made of PlainModule classes and torch's layers can be saved.") from error
     write_atomically(path, content.getvalue())
 

@@ -24,6 +24,12 @@ def random_weights(*shape: int, spread: float) -> nn.Parameter:
     return nn.Parameter(spread * torch.randn(shape))
 
 
+def spectrum(coding: Coding, frequencies: int, smoothness: float) -> Tensor:
+    """(graded, frequencies, 1): the factor on each cosine; 0 where a column has too few values for it."""
+    frequency = torch.arange(1, frequencies + 1).to(coding.quantiles)
+    return (2**0.5 * frequency**-smoothness * coding.resolved(frequencies))[..., None]
+
+
 class Residual(PlainModule):
     """hidden + gelu(hidden U + bias) D, on (towers, rows, width)."""
 
@@ -49,7 +55,6 @@ class Towers(PlainModule):
 
     coding: Coding
     spectrum: Tensor
-    """(graded, frequencies, 1): the factor on each cosine; 0 where a column has too few values for it."""
     curves: nn.Parameter
     """(graded, frequencies, towers)."""
     curve_variance: Tensor
@@ -82,10 +87,15 @@ class Towers(PlainModule):
             hidden = block(hidden)
         return torch.baddbmm(self.last_bias, hidden, self.last)
 
-    def grow(self, units: int) -> None:
-        """Add a block that leaves the function as it is."""
+    @torch.no_grad()
+    def grow(self, units: int, frequencies: int, smoothness: float) -> None:
+        """Add a block, and give the curves more frequencies and another spectrum. The function stays as it is."""
         towers, _, width = self.first.shape
         self.blocks.append(Residual.random(towers, width, units, 0.0).to(self.first))
+        added = max(0, frequencies - self.curves.shape[1])
+        coefficients = pad(self.curves * self.spectrum, (0, 0, 0, added))
+        self.spectrum = spectrum(self.coding, coefficients.shape[1], smoothness)
+        self.curves = nn.Parameter((coefficients / self.spectrum).where(self.spectrum > 0, 0))
 
     def matrices(self) -> list[nn.Parameter]:
         """The hidden layers' weights."""
@@ -135,11 +145,9 @@ class TowerDesign:
         graded = len(coding.graded)
         levels = len(coding.level_labels)
         inputs = 2 * graded + self.embedding
-        frequency = torch.arange(1.0, self.frequencies + 1)
-        resolved = coding.resolved(self.frequencies).cpu()
         built = Towers(
             coding=coding,
-            spectrum=(2**0.5 * frequency**-self.smoothness * resolved)[..., None],
+            spectrum=spectrum(coding, self.frequencies, self.smoothness),
             curves=random_weights(graded, self.frequencies, towers, spread=0.1),
             curve_variance=torch.full((graded, 1, towers), self.curve_variance),
             embeddings=random_weights(levels, towers * self.embedding, spread=0.01),

@@ -7,6 +7,8 @@ from nmmr.modules import PlainModule
 from nmmr.regression.relevance import PILOT_ROWS
 
 QUANTILES = 129
+ROUNDING = 1e-6
+"""Values that differ by less count as one."""
 TAIL = 3.0
 """Beyond this many standard deviations, a value enters by its logarithm."""
 
@@ -65,7 +67,7 @@ class Coding(PlainModule):
 
     def resolved(self, frequencies: int) -> Tensor:
         """(graded, frequencies): whether a column has enough values for that cosine of its rank, beside a line."""
-        steps = (self.quantiles.diff() > 0).sum(1, keepdim=True)
+        steps = (self.quantiles.diff() > ROUNDING).sum(1, keepdim=True)
         return torch.arange(1, frequencies + 1, device=steps.device) < steps
 
     @property

@@ -13,20 +13,19 @@ from nmmr.kernels.gaussian import inverse_root
 def hessian_directions(columns: Tensor, residuals: Tensor, margin: float, dependence: float = 1) -> Tensor:
     """(columns, found): for each of the `residuals` (rows, responses), its two extreme directions if they are no noise.
 
-    Under noise alone, the eigenvalues of that sum over sqrt(sum r^2) lie within 2 sqrt(columns), by the semicircle law.
-    A direction is kept if its own is beyond that by `margin`. Its index has a variance of 1.
+    Under noise alone, the eigenvalues lie within 2 sqrt(columns sum r^2), by the semicircle law. A direction is kept if
+    its own is beyond that by `margin` standard errors. Its index has a variance of 1.
     """
     centred = columns - columns.mean(0)
     root = inverse_root(centred.T @ centred / len(columns), 1e-4)
     white = centred @ root
-    edge = 2 * white.shape[1] ** 0.5 + margin
     found = []
     for residual in (residuals - residuals.mean(0)).T:
         values, vectors = torch.linalg.eigh((white.T * residual) @ white)
         extreme = vectors[:, [0, -1]]
-        # The noise along a direction is larger if the residual's spread grows along it.
-        noise = (residual[:, None] * ((white @ extreme).square() - 1)).square().sum(0) / 2
-        is_signal = values[[0, -1]].abs() > edge * (dependence * noise.clamp(min=residual.square().sum())).sqrt()
+        edge = 2 * (white.shape[1] * residual.square().sum()).sqrt()
+        error = ((residual[:, None] * ((white @ extreme).square() - 1)).square().sum(0)).sqrt()
+        is_signal = values[[0, -1]].abs() > dependence**0.5 * (edge + margin * error)
         found.append(extreme[:, is_signal])
     directions = root @ torch.cat(found, 1)
     # An eigenvector has no sign of its own.

@@ -1,7 +1,7 @@
 """Cross-fitting by an ensemble: member m trains on every fold but m, and predicts that one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import torch
@@ -11,6 +11,7 @@ Pool = Callable[[Tensor], Tensor]
 """From each member's values, (members, rows, ...), to one for each row."""
 
 CHUNK = 1024
+JUDGED_ROWS = 50_000
 
 
 def ensemble_mean(values: Tensor) -> Tensor:
@@ -48,3 +49,10 @@ class Regression:
 
     def out_of_fold(self, model: nn.Module) -> Tensor:
         return self.folds.by_chunks(lambda pool, *inputs: pool(model(*inputs)), *self.inputs)
+
+    def error(self, model: nn.Module) -> Tensor:
+        """The mean squared error out of fold, on the first rows."""
+        rows = slice(JUDGED_ROWS)
+        folds = replace(self.folds, numbers=self.folds.numbers[rows])
+        first = Regression(tuple(part[rows] for part in self.inputs), self.targets[rows], folds)
+        return (first.targets - first.out_of_fold(model)).square().mean()

@@ -3,8 +3,8 @@
 from copy import deepcopy
 from typing import TypeVar
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
-from torch import Tensor, nn
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import nn
 
 from nmmr.methods.nmmr.deep.folds import Regression
 from nmmr.methods.nmmr.deep.learner import DeepLearner, DeepTraining
@@ -18,40 +18,51 @@ Model = TypeVar("Model", bound=nn.Module)
 
 @settings
 class Round:
-    rows: NonNegativeInt
-    """The fewest effective rows at which it is tried."""
     steps: PositiveInt
     batch_size: PositiveInt
-    units: NonNegativeInt
-    """Of the block that it adds to the covariates' towers."""
+
+
+@settings
+class LaterRound(Round):
+    rows: NonNegativeInt
+    """The fewest effective rows at which it is tried."""
+    units: PositiveInt
+    """Of the block that it adds to the towers on the covariates."""
+    frequencies: PositiveInt
+    smoothness: NonNegativeFloat
+    """These two are those of their curves from now on."""
+
+    def grown(self, model: Model) -> Model:
+        model = deepcopy(model)
+        for module in list(model.modules()):
+            if isinstance(module, Towers) and module.grows:
+                module.grow(self.units, self.frequencies, self.smoothness)
+        return model
 
 
 @settings
 class Growth:
-    rounds: list[Round]
+    first: Round
+    later: list[LaterRound]
     means_share: PositiveFloat
     reduced_form_share: PositiveFloat
     """The shares of each round's steps that those two networks take."""
     training: DeepTraining
 
-    def fit(self, model: Model, data: Regression, share: float = 1) -> tuple[Model, Tensor]:
-        """The last model that lowered the out-of-fold squared error, and its out-of-fold fit, (rows, targets)."""
-        best = self.train(model, data, self.rounds[0], share)
-        for later in self.rounds[1:]:
+    def fit(self, model: Model, data: Regression, share: float = 1) -> Model:
+        """The model after the last round that lowered its out-of-fold squared error."""
+        best = self.train(model, data, self.first, share)
+        for later in self.later:
             if data.folds.effective_rows < later.rows:
                 break
-            grown = self.train(deepcopy(best[0]), data, later, share)
-            errors = [(data.targets - fitted).square().mean() for _, fitted in (best, grown)]
-            if not errors[1] < errors[0]:
+            grown = self.train(later.grown(best), data, later, share)
+            if not data.error(grown) < data.error(best):
                 break
             best = grown
         return best
 
-    def train(self, model: Model, data: Regression, plan: Round, share: float) -> tuple[Model, Tensor]:
-        for module in list(model.modules()):
-            if plan.units and isinstance(module, Towers) and module.grows:
-                module.grow(plan.units)
+    def train(self, model: Model, data: Regression, plan: Round, share: float) -> Model:
         steps = max(1, round(share * plan.steps))
         schedule = Schedule(steps, self.training.learning_rate, 0, plan.batch_size)
         train(DeepLearner(model, data, schedule, self.training), data.targets.device)
-        return model, data.out_of_fold(model)
+        return model

@@ -36,10 +36,14 @@ class Member(PlainModule):
         if not (torch.is_tensor(features) and features.ndim == 2 and len(features) == len(columns)):
             found = tuple(features.shape) if torch.is_tensor(features) else f"a {type(features).__name__}"
             raise DataError(f"method.module must map {tuple(columns.shape)} to (rows, features), but gave {found}.")
-        call = partial(factory, columns.shape[1])
-        maker: Any = call.func
-        recipe = (maker.__module__, maker.__name__, call.args, call.keywords) if maker is type(module) else None
-        return cls(module, nn.Linear(features.shape[1], 1), recipe).to(columns.device)
+        call = factory if isinstance(factory, partial) else partial(factory)
+        kind = type(module)
+        arguments = (*call.args, columns.shape[1])
+        recipe = (kind.__module__, kind.__name__, arguments, call.keywords) if call.func is kind else None
+        head = nn.Linear(features.shape[1], 1)
+        nn.init.zeros_(head.weight)
+        nn.init.zeros_(head.bias)
+        return cls(module, head, recipe).to(columns.device)
 
     def forward(self, columns: Tensor) -> Tensor:
         return self.head(self.module(columns.to(self.head.weight)))

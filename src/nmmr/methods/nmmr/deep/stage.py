@@ -100,7 +100,7 @@ class DeepStage:
 
         unfitted = sample.endogenous[:, endogenous.shape[1] :]
         expected = torch.cat([exogenous_treatment(sample), first.fitted, unfitted], 1)
-        columns = folds.by_chunks(trunk.columns, sample.covariates, primary_of(sample), expected)
+        columns = folds.by_chunks(trunk.columns, covariates, primary_of(sample), expected)
         term, expected_term, features = columns.tensor_split([1, 2], 1)
         instruments = torch.cat([first.fitted - first.baselines, expected_term], 1)
         return Learnt(trunk, features, term, instruments, residual)
@@ -126,17 +126,19 @@ class DeepStage:
         count = targets.shape[1]
         towers = self.network.on_covariates(covariates, count * folds.count, 1)
         data = Regression((towers.coding(covariates),), targets, folds)
-        return self.growth.fit(ConditionalMeans(towers, count), data, self.growth.means_share)
+        means = self.growth.fit(ConditionalMeans(towers, count), data, self.growth.means_share)
+        means.centre(covariates[:REFERENCE_ROWS])
+        return means, data.out_of_fold(means)
 
     def first_stage(self, sample: Sample, covariates: Tensor, endogenous: Tensor, folds: Folds) -> FirstStage:
         primary = torch.cat([sample.instruments, exogenous_treatment(sample)], 1).float()
         count = endogenous.shape[1]
         network = self.network.network(primary, covariates, folds.count, count, controls=0)
         data = Regression(network.inputs(primary, covariates), endogenous, folds)
-        network, fitted = self.growth.fit(network, data, self.growth.reduced_form_share)
+        network = self.growth.fit(network, data, self.growth.reduced_form_share)
         parts = network.decompose(primary[:REFERENCE_ROWS], covariates[:REFERENCE_ROWS])
         baselines = folds.by_chunks(lambda pool, columns: pool(parts.of_covariates(columns)[0]), covariates)
-        return FirstStage(parts, primary, fitted, baselines[:, :count])
+        return FirstStage(parts, primary, data.out_of_fold(network), baselines[:, :count])
 
     def second_stage(
         self, sample: Sample, covariates: Tensor, controls: Tensor, given: Tensor, folds: Folds, module: Factory | None
@@ -152,9 +154,9 @@ class DeepStage:
         slopes = self.network.on_few(given, folds.count, count)
         inputs = controls, slopes.coding(given), *network.inputs(primary, covariates)
         data = Regression(inputs, sample.outcome.float()[:, None], folds)
-        model, fitted = self.growth.fit(Controlled(network, slopes, self.covariate_share), data)
+        model = self.growth.fit(Controlled(network, slopes, self.covariate_share), data)
         parts = model.network.decompose(primary[:REFERENCE_ROWS], covariates[:REFERENCE_ROWS])
-        return parts, sample.outcome - fitted[:, 0]
+        return parts, sample.outcome - data.out_of_fold(model)[:, 0]
 
 
 def exogenous_treatment(sample: Sample) -> Tensor:

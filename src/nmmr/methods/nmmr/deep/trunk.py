@@ -35,6 +35,11 @@ class ConditionalMeans(PlainModule):
     def forward(self, coded: Tensor) -> Tensor:
         return self.towers(coded).view(self.targets, -1, len(coded)).permute(1, 2, 0)
 
+    @torch.no_grad()
+    def centre(self, covariates: Tensor) -> None:
+        """Give each member a mean of zero on these rows, so that a row's value does not tell its fold."""
+        self.towers.last_bias -= self.towers(self.towers.coding(covariates)).mean(1, keepdim=True)
+
     def at(self, pool: Pool, covariates: Tensor) -> Tensor:
         return pool(self(self.towers.coding(covariates)))
 
@@ -50,25 +55,26 @@ class Trunk(PlainModule):
     """How many of the reduced form's baselines go on."""
     outcome: Decomposition | OwnNetwork
 
-    def of_covariates(self, pool: Pool, covariates: Tensor) -> tuple[Tensor, Tensor]:
-        """The features, and the state that `term` needs.
-
-        The features are h's slope and baseline, the reduced form's baselines, the means, and the indices.
-        """
+    def extend(self, pool: Pool, covariates: Tensor) -> Tensor:
+        """The covariates, then the indices, the means and the reduced form's baselines."""
         columns = with_indices(covariates, self.directions)
         columns = torch.cat([columns, self.means.at(pool, columns)], 1)
         baselines = pool(self.reduced_form.of_covariates(columns)[0])[:, : self.baselines]
-        columns = torch.cat([columns, baselines], 1)
-        own, state = self.outcome.of_covariates(columns)
-        return torch.cat([columns[:, covariates.shape[1] :], pool(own)], 1).flip(1), state
+        return torch.cat([columns, baselines], 1)
+
+    def features(self, pool: Pool, extended: Tensor) -> tuple[Tensor, Tensor]:
+        """h's slope and baseline, then what `extend` added, last first. Also the state that `term` needs."""
+        own, state = self.outcome.of_covariates(extended)
+        added = extended[:, len(self.directions) :]
+        return torch.cat([added, pool(own)], 1).flip(1), state
 
     def term(self, pool: Pool, primary: Tensor, state: Tensor) -> Tensor:
         """The part of the deep h that the shallow network is not to learn again, (rows, 1)."""
         return pool(self.outcome.term(primary, state))
 
-    def columns(self, pool: Pool, covariates: Tensor, *primaries: Tensor) -> Tensor:
+    def columns(self, pool: Pool, extended: Tensor, *primaries: Tensor) -> Tensor:
         """The term at each of the `primaries`, then the features."""
-        features, state = self.of_covariates(pool, covariates)
+        features, state = self.features(pool, extended)
         return torch.cat([*(self.term(pool, primary, state) for primary in primaries), features], 1)
 
 
@@ -83,7 +89,7 @@ class DeepBridge(PlainModule):
 
     def summarise(self, rows: Sample) -> tuple[Sample, Tensor]:
         """The rows as the shallow network takes them, and the state of their covariates."""
-        features, state = self.trunk.of_covariates(ensemble_mean, rows.covariates)
+        features, state = self.trunk.features(ensemble_mean, self.trunk.extend(ensemble_mean, rows.covariates))
         covariates = torch.cat([features / self.spread, rows.covariates], 1)[:, self.kept]
         return replace(rows, covariates=covariates), state
 
