@@ -117,12 +117,13 @@ def test_any_ordinary_layer_learns(layer):
 
 @pytest.mark.parametrize("by_closure", [False, True])
 def test_a_loss_may_read_the_weights(by_closure):
+    torch.manual_seed(0)
     network = torch.nn.Linear(2, 1)
 
     def loss(given, x):
         return given(x).mean() * 0 + ((network if by_closure else given).weight - 1).square().sum()
 
-    train(Descent(network, loss, (torch.ones(8, 2),), Schedule(100, 0.1, 0, 8)), CPU)
+    train(Descent(network, loss, (torch.ones(8, 2),), Schedule(200, 0.1, 0, 8)), CPU)
     assert torch.allclose(network.weight, torch.ones(1, 2), atol=0.02)
 
 

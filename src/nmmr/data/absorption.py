@@ -9,7 +9,8 @@ from torch import Tensor
 
 from nmmr.errors import FitError
 
-TOLERANCE, MOST_STEPS = 1e-11, 20_000
+TOLERANCE = 1e-11
+MOST_STEPS = 20_000
 
 
 class Absorber:
@@ -26,15 +27,18 @@ class Absorber:
 
     def effects(self, blocks: Iterable[Tensor]) -> Tensor:
         """Each level's effect on each column, centred over the rows. The `blocks` hold consecutive rows."""
-        sums, start = None, 0
+        sums = None
+        start = 0
         for values in blocks:
-            rows, start = slice(start, start + len(values)), start + len(values)
+            rows = slice(start, start + len(values))
+            start = start + len(values)
             sums = values.new_zeros(self.normal.shape[0], values.shape[1]) if sums is None else sums
             weighted = values * torch.as_tensor(self.weights[rows, None]).to(values)
             for levels in self.levels[rows].T:
                 sums.index_add_(0, levels, weighted)
         assert sums is not None
-        totals, mass = sums.cpu().numpy(), self.normal.diagonal()[:, None]
+        totals = sums.cpu().numpy()
+        mass = self.normal.diagonal()[:, None]
         return torch.as_tensor(self.solve(totals - mass * (totals.sum(0) / mass.sum()), np.abs(totals))).to(sums)
 
     def solve(self, sums: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:

@@ -214,7 +214,8 @@ class Sample:
     def cluster_sums(self, blocks: Iterable[Tensor]) -> Tensor:
         """Sum values within each cluster. The `blocks` hold the values of consecutive rows."""
         assert self.clusters is not None
-        sums, start = None, 0
+        sums = None
+        start = 0
         for values in blocks:
             sums = values.new_zeros(int(self.clusters.max()) + 1, values.shape[1]) if sums is None else sums
             sums.index_add_(0, self.clusters[start : start + len(values)], values)
@@ -236,7 +237,8 @@ class Sample:
         for values in blocks:
             origin = values.mean(0) if origin is None else origin
             centred = values - origin
-            cross, total = cross + centred.T @ centred, total + centred.sum(0)
+            cross = cross + centred.T @ centred
+            total = total + centred.sum(0)
         return cross - total.outer(total) / len(self)
 
     def design_effect(self, scores: Tensor) -> float:

@@ -157,10 +157,12 @@ class Scaler(PlainModule):
         return cls(transforms, sample.outcome.mean(), spread)
 
     def forward(self, sample: Sample) -> Sample:
-        scaled, names = {}, dict(sample.names)
+        scaled = {}
+        names = dict(sample.names)
         for role, transform in self.transforms.items():
             assert isinstance(transform, Transform)
-            scaled[role], names[role] = transform(getattr(sample, role)), transform.rename(sample.names_of(role))
+            scaled[role] = transform(getattr(sample, role))
+            names[role] = transform.rename(sample.names_of(role))
         return replace(sample, outcome=(sample.outcome - self.centre) / self.spread, names=names, **scaled)
 
     def treatment(self, values: Tensor) -> Tensor:

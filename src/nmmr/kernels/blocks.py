@@ -60,7 +60,8 @@ class Block(PlainModule):
 
     def at_each(self, values: Tensor, rows: Sample, coefficients: Tensor) -> Tensor:
         """features @ coefficients, for every row (down) at every treatment value (across)."""
-        left, right = self.of_treatment(values), self.of_others(rows)
+        left = self.of_treatment(values)
+        right = self.of_others(rows)
         with torch.enable_grad():
             origin = right.new_zeros(len(values), right.shape[1]).requires_grad_()
             level = self.combine(left, origin) @ coefficients
@@ -90,7 +91,8 @@ class GaussianBlock(Block):
 
     @classmethod
     def fit(cls, sample: Sample, count: int, treatment_width: float | None, others: Others) -> "GaussianBlock":
-        treatment, rest = _scaled(sample.treatment, treatment_width), others(sample)
+        treatment = _scaled(sample.treatment, treatment_width)
+        rest = others(sample)
         landmarks = choose_landmarks(torch.cat([treatment, rest], 1), count)
         left, right = landmarks.split([treatment.shape[1], rest.shape[1]], 1)
         return cls(treatment_width, others, left, right, inverse_root(gram(landmarks, landmarks)))

@@ -36,16 +36,19 @@ class Gaussian(PlainModule):
 class Autoencoder(nn.Module):
     def __init__(self, sample: Sample, latent: int, hidden: list[int]) -> None:
         super().__init__()
-        a, x = sample.treatment.shape[1], sample.covariates.shape[1]
+        a = sample.treatment.shape[1]
+        x = sample.covariates.shape[1]
         proxies = sample.instruments.shape[1] + sample.proxies.shape[1]
         self.encoder = Gaussian.of(proxies + a + 1 + x, [2 * size for size in hidden], latent)
-        self.proxies, self.treatment = Gaussian.of(latent + x, hidden, proxies), Gaussian.of(latent + x, hidden, a)
+        self.proxies = Gaussian.of(latent + x, hidden, proxies)
+        self.treatment = Gaussian.of(latent + x, hidden, a)
         self.outcome = Gaussian.of(latent + x + a, hidden, 1)
 
     def encode(self, rows: Sample) -> tuple[Tensor, Tensor]:
         """A posterior draw of the latent beside the covariates, and the divergence from the prior."""
         posterior = self.encoder(rows.instruments, rows.regressors, rows.outcome[:, None])
-        mean, spread = posterior.mean, posterior.stddev
+        mean = posterior.mean
+        spread = posterior.stddev
         divergence = ((mean.square() + spread.square() - 1) / 2 - spread.log()).sum(1)
         return torch.cat([mean + spread * noise_like(mean), rows.covariates], 1), divergence
 
@@ -85,7 +88,8 @@ class CEVAE(Method):
     def solve(self, sample: Sample) -> Bridge:
         sample = sample.single()
         training, held_out = sample.split(10)
-        model, stream = (Autoencoder(sample, self.latent, self.hidden), minibatches(training, self.training.batch_size))
+        model = Autoencoder(sample, self.latent, self.hidden)
+        stream = minibatches(training, self.training.batch_size)
         learner = Minimiser(model, lambda: model(next(stream)), self.training, lambda: model(held_out))
         history = train(learner, sample.device)
         latent = model.encode(sample.subsample(POSTERIOR_DRAWS))[0].detach()

@@ -56,7 +56,9 @@ class Game(Learner):
         self, options: DeepGMM, network: nn.Module, critic: nn.Module, sample: Sample, score: Callable[[], Tensor]
     ) -> None:
         super().__init__(options.training, score)
-        self.network, self.critic, self.critic_speed = network, critic, options.critic_speed
+        self.network = network
+        self.critic = critic
+        self.critic_speed = options.critic_speed
         self.stream = minibatches(sample, options.training.batch_size)
 
     def optimizer(self) -> torch.optim.Optimizer:
@@ -69,5 +71,6 @@ class Game(Learner):
 
     def loss(self) -> Tensor:
         rows = next(self.stream)
-        residual, critic = (rows.outcome - self.network(rows.regressors)[:, 0], self.critic(rows.conditioning)[:, 0])
+        residual = rows.outcome - self.network(rows.regressors)[:, 0]
+        critic = self.critic(rows.conditioning)[:, 0]
         return (critic * residual).mean() - (critic * residual.detach()).square().mean() / 4

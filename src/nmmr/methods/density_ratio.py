@@ -25,7 +25,8 @@ Ratio = Callable[[Sample, Sample], Tensor]
 
 def ratio_loss(ratios: Tensor) -> Tensor:
     """mean over i != j of r(w_j | z_i)^2, less twice the mean of r(w_i | z_i)."""
-    n, joint = len(ratios), ratios.diagonal()
+    n = len(ratios)
+    joint = ratios.diagonal()
     return (ratios.square().sum() - joint.square().sum()) / (n * (n - 1)) - 2 * joint.mean()
 
 
@@ -54,7 +55,8 @@ class DensityRatio:
         candidates = []
         for a, b in product(*sides):
             cross = a.features[~held_out].T @ b.features[~held_out] / (~held_out).sum()
-            left, right = a.features[held_out], b.features[held_out]
+            left = a.features[held_out]
+            right = b.features[held_out]
             joint, left_square, right_square = (
                 x.T @ y / len(x) for x, y in ((left, right), (left, left), (right, right))
             )
@@ -77,7 +79,8 @@ class DensityRatio:
         def loss(rows: Sample) -> Tensor:
             return ratio_loss(ratio(rows, rows))
 
-        stream, held_out = minibatches(training, self.training.batch_size), held_out.subsample(2000)
+        stream = minibatches(training, self.training.batch_size)
+        held_out = held_out.subsample(2000)
 
         def score() -> Tensor:
             return torch.stack([loss(rows) for rows in held_out.chunks(128) if len(rows) > 1]).mean()
@@ -110,7 +113,8 @@ class PairNetwork(nn.Module):
 
     def __init__(self, left: int, right: int) -> None:
         super().__init__()
-        self.left, self.right = nn.Linear(left, 64), nn.Linear(right, 64, bias=False)
+        self.left = nn.Linear(left, 64)
+        self.right = nn.Linear(right, 64, bias=False)
         self.rest = nn.Sequential(nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 1), nn.Softplus())
 
     def forward(self, left: Tensor, right: Tensor) -> Tensor:

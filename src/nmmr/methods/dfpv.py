@@ -35,7 +35,8 @@ class DFPV(PerceptronMethod):
     training: Schedule
 
     def solve(self, sample: Sample) -> Bridge:
-        weights, halves = self.relevance.weights(sample), sample.single().split(2)
+        weights = self.relevance.weights(sample)
+        halves = sample.single().split(2)
         terms: list[nn.Module] = []
         for first, second in (halves, halves[::-1]):
             learner = DeepFeatures(self, first, second, weights)
@@ -84,7 +85,8 @@ class DeepFeatures(Learner):
 
     def regress(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The ridge coefficients, and the penalised loss per row."""
-        features, targets = features.double(), targets.double()
+        features = features.double()
+        targets = targets.double()
         coefficients = ridge(features, targets, self.options.ridge)
         loss = (targets - features @ coefficients).square().sum() + self.options.ridge * coefficients.square().sum()
         return coefficients, loss / len(features)
@@ -95,7 +97,8 @@ class DeepFeatures(Learner):
     def predicted(self, first: Sample, second: Sample) -> Tensor:
         """The design of stage 2 on the second rows, with stage 1 fitted to the first."""
         with torch.no_grad():
-            fitted_on, applied_to = self.instruments(first), self.instruments(second)
+            fitted_on = self.instruments(first)
+            applied_to = self.instruments(second)
         targets = torch.cat([first.regressors, self.endogenous_net(first.endogenous)], 1)
         expected = applied_to @ self.regress(fitted_on, targets)[0]
         linear, features = expected.tensor_split([first.regressors.shape[1]], 1)
@@ -108,7 +111,8 @@ class DeepFeatures(Learner):
 
     def loss(self) -> Tensor:
         """Bring stage 1 up to date, then give the loss of stage 2."""
-        first, second = next(self.first), next(self.second)
+        first = next(self.first)
+        second = next(self.second)
         targets = self.endogenous_net(first.endogenous).detach()
         for _ in range(self.options.first_stage_steps):
             self.regress(self.instruments(first), targets)[1].backward()

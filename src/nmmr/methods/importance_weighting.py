@@ -27,7 +27,8 @@ MOST_RATIO_ROWS = 50_000
 
 def importance_weights(sample: Sample, ratio: DensityRatio, weights: Tensor) -> Features:
     """Rows to Q, scaled so that n J = |Q' residual|^2."""
-    fitted, points = ratio.fit(sample.subsample(MOST_RATIO_ROWS), weights), sample.subsample(POINTS)
+    fitted = ratio.fit(sample.subsample(MOST_RATIO_ROWS), weights)
+    points = sample.subsample(POINTS)
     return lambda rows: fitted(rows, points) / (len(sample) * len(points)) ** 0.5
 
 
@@ -42,7 +43,8 @@ class WeightedKernel(Method):
     evidence: Evidence
 
     def solve(self, sample: Sample) -> Bridge:
-        weights, pilot = self.relevance.weights(sample), sample.subsample(PILOT_ROWS)
+        weights = self.relevance.weights(sample)
+        pilot = sample.subsample(PILOT_ROWS)
         blocks = [LinearBlock(), *product_kernels(pilot, weights, self.rank, self.widths)]
         data = project(sample, pilot, blocks, importance_weights(sample, self.ratio, weights), ridge=None)
         return best_single_kernel(blocks, data, self.evidence)
@@ -60,10 +62,12 @@ class WeightedNetwork(PerceptronMethod):
     learning_rate: PositiveFloat
 
     def solve(self, sample: Sample) -> Bridge:
-        n, weights = len(sample), self.relevance.weights(sample)
+        n = len(sample)
+        weights = self.relevance.weights(sample)
         features = importance_weights(sample, self.ratio, weights)
         moments = cat([features(rows).float() for rows in sample.chunks()])
-        inputs, outcome = sample.regressors.float(), sample.outcome.float()
+        inputs = sample.regressors.float()
+        outcome = sample.outcome.float()
         network = self.network(inputs, weights)
 
         def loss() -> Tensor:

@@ -71,7 +71,8 @@ class KPV(Method):
     relevance: Relevance
 
     def solve(self, sample: Sample) -> Bridge:
-        weights, landmarks = self.relevance.weights(sample), sample.subsample(self.rank)
+        weights = self.relevance.weights(sample)
+        landmarks = sample.subsample(self.rank)
         points = sample.weighted(weights).conditioning
         others = Others.of(sample, weights)(sample)
         kernels = [

@@ -69,7 +69,8 @@ class LeastSquares(Method):
         for rows in sample.chunks():
             terms = quadratic_terms(rows) if self.quadratic else with_constant(rows.regressors)
             weighted = terms if rows.weights is None else terms * rows.weights[:, None]
-            cross, moment = cross + weighted.T @ terms, moment + rows.outcome @ weighted
+            cross = cross + weighted.T @ terms
+            moment = moment + rows.outcome @ weighted
         root = inverse_root(cross, 1e-12)
         coefficients = root @ (moment @ root)
         return Bridge(Quadratic(coefficients) if self.quadratic else Combination([LinearBlock()], coefficients))

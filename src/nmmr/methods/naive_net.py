@@ -44,6 +44,7 @@ class NaiveNet(Method):
         sample = sample.shuffled()
         screen = self.screening.run(sample)
         network, prior = self.network.build(sample, screen.relevant, self.width, self.members)
-        inputs, outcome = as_inputs(sample.regressors), sample.outcome.float()[None]
+        inputs = as_inputs(sample.regressors)
+        outcome = sample.outcome.float()[None]
         fit = EvidenceFit(network, prior, inputs, outcome, None, "v", self.training, screen.dependence[:1])
         return Bridge(network, history=fit.run())

@@ -72,7 +72,8 @@ class Sieve(Method):
         if sample.conditioning.shape[1] > MOST_COLUMNS:
             raise Unsupported(f"sieve is limited to {MOST_COLUMNS} coded columns.")
         pilot = sample.subsample(PILOT_ROWS)
-        given, terms = Terms.fit(pilot.conditioning, self.knots + 2), Terms.fit(pilot.regressors, self.knots)
+        given = Terms.fit(pilot.conditioning, self.knots + 2)
+        terms = Terms.fit(pilot.regressors, self.knots)
         blocks: list[Features] = [LinearBlock(), lambda rows: terms(rows.regressors)]
 
         def moments(rows: Sample) -> Tensor:

@@ -12,7 +12,8 @@ from nmmr.settings import settings
 
 
 def require_identified(sample: Sample) -> None:
-    needed, given = sample.endogenous.shape[1], sample.instruments.shape[1]
+    needed = sample.endogenous.shape[1]
+    given = sample.instruments.shape[1]
     if given < needed:
         have, need = (
             ("treatment proxies", "outcome proxies") if sample.proximal else ("instruments", "treatment columns")
@@ -25,7 +26,8 @@ def require_identified(sample: Sample) -> None:
 def two_stage(sample: Sample) -> Tensor:
     """b = (X'PX)^-1 X'Py, where P projects on the conditioning variables. The constant comes first."""
     require_identified(sample)
-    regressors, moments = with_constant(sample.regressors), with_constant(sample.conditioning)
+    regressors = with_constant(sample.regressors)
+    moments = with_constant(sample.conditioning)
     white = inverse_root(moments.T @ moments, 1e-13)
     return torch.linalg.pinv(white.T @ (moments.T @ regressors)) @ (sample.outcome @ moments @ white)
 

@@ -69,7 +69,8 @@ class Evidence:
         sizes = torch.tensor(data.sizes, device=grams.device)
         variances = grams.new_full((len(grams),), 0.1)
         variances[0] = self.linear_prior
-        noise, identity = grams.new_tensor(0.5), torch.eye(grams.shape[1]).to(grams)
+        noise = grams.new_tensor(0.5)
+        identity = torch.eye(grams.shape[1]).to(grams)
         for step in range(rounds):
             inverse = torch.cholesky_inverse(
                 torch.linalg.cholesky(torch.tensordot(variances, grams, 1) + noise * identity)

@@ -14,7 +14,8 @@ from nmmr.regression.features import broad_shapes
 from nmmr.regression.relevance import PILOT_ROWS
 
 KNOTS = 32
-LEAST_WALD, LEAST_SHARE = 2.5 * KNOTS, 0.03
+LEAST_WALD = 2.5 * KNOTS
+LEAST_SHARE = 0.03
 """A narrow effect must be this significant, and explain this share of what broad ones leave."""
 FEWEST_VALUES = 12
 
@@ -56,14 +57,16 @@ def profiles(sample: Sample) -> dict[int, Profile]:
     others = broad_shapes(sample.conditioning[:, : -len(columns)])
     design = torch.cat([own.flatten(1), with_constant(torch.cat(others, 1))], 1)
     slopes = ridge(design, sample.outcome, 0.01)
-    residual, broad = sample.outcome - design @ slopes, (own * slopes[: own[0].numel()].view_as(own[0])).sum(2)
+    residual = sample.outcome - design @ slopes
+    broad = (own * slopes[: own[0].numel()].view_as(own[0])).sum(2)
     # Rows of a cluster count as one, or a covariate that tells clusters apart would absorb their noise.
     units = sample.units
     return {index: at for index in graded if (at := profile(columns[index], broad[:, index], residual, units))}
 
 
 def with_profiles(scaler: Scaler, sample: Sample) -> Scaler:
-    found, first = profiles(scaler(sample)), scaler.transforms["covariates"]
+    found = profiles(scaler(sample))
+    first = scaler.transforms["covariates"]
     assert isinstance(first, Transform)
     transforms = dict(scaler.transforms.items()) | {"covariates": Companions(first, list(found), list(found.values()))}
     return Scaler(nn.ModuleDict(transforms), scaler.centre, scaler.spread)

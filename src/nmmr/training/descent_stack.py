@@ -62,11 +62,14 @@ class DescentStack(Learner):
         self.weights = nn.Parameter(pad(weights, (0, self.sizes[-1])))
         self.data = [stack(parts) for parts in zip(*(fit.data for fit in fits), strict=True)]
         self.unseen = [stack(parts) for parts in zip(*(fit.held_out for fit in fits), strict=True)]
-        n, cpu = len(self.first.data[0]), torch.device("cpu")
+        n = len(self.first.data[0])
+        cpu = torch.device("cpu")
         self.streams = [batches(n, self.schedule.batch_size, cpu, torch.Generator().manual_seed(f.seed)) for f in fits]
         self.kept: list[dict[str, Tensor] | None] = [None] * len(fits)
         for fit in fits:
-            fit.history, fit.best_loss, fit.error = [], math.inf, None
+            fit.history = []
+            fit.best_loss = math.inf
+            fit.error = None
 
     def state(self) -> dict[str, Tensor]:
         parts = zip(self.shapes.items(), self.weights.split(self.sizes, 1), strict=False)
@@ -105,7 +108,8 @@ class DescentStack(Learner):
             fit.history.append((step, value))
             fit.error = fit.error or divergence(step, value, largest)
             if score < fit.best_loss:
-                fit.best_loss, self.kept[index] = score, state
+                fit.best_loss = score
+                self.kept[index] = state
         self.trainer.should_stop |= all(fit.error for fit in self.fits)
 
     def on_host(self) -> dict[str, Tensor]:

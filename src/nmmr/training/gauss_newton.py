@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-EASE, TIGHTEN, SHORTER = 3.0, 4.0, 0.35
+EASE = 3.0
+TIGHTEN = 4.0
+SHORTER = 0.35
 """The usual factors on the damping after a step that helps and one that does not, and a second try's length."""
 
 
@@ -21,7 +23,9 @@ class GaussNewton(torch.optim.Optimizer):
         self, weights: Tensor, damping: Tensor, model: Callable[[], tuple[Tensor, Tensor]], objective: Callable
     ) -> None:
         super().__init__([weights], {"lr": 1.0})
-        self.model, self.objective, self.damping = model, objective, damping
+        self.model = model
+        self.objective = objective
+        self.damping = damping
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -34,7 +38,8 @@ class GaussNewton(torch.optim.Optimizer):
         half = torch.linalg.solve_triangular(root, weights.grad.double()[..., None], upper=False)
         move = -0.5 * torch.linalg.solve_triangular(root.mT, half, upper=True)[..., 0].to(weights)
         # A tie within rounding must not raise the damping, or a member at rest could not follow a change of objective.
-        limit, after = before + 1e-6 * before.abs(), self.objective(weights + move)
+        limit = before + 1e-6 * before.abs()
+        after = self.objective(weights + move)
         whole = after < limit
         # To ask whether a second try is needed would mean waiting for an accelerator.
         if weights.device.type != "cpu" or not whole.all():

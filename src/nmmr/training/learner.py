@@ -63,7 +63,9 @@ class Learner(Trainable):
 
     def __init__(self, schedule: Schedule, held_out: Callable[[], Tensor] | None = None) -> None:
         super().__init__()
-        self.schedule, self.steps, self.held_out = schedule, schedule.steps, held_out
+        self.schedule = schedule
+        self.steps = schedule.steps
+        self.held_out = held_out
         self.history: History = []
         self.best_loss = math.inf
         self.best_weights: dict[str, Any] | None = None
@@ -73,7 +75,8 @@ class Learner(Trainable):
 
     def adam(self, module: nn.Module) -> torch.optim.Optimizer:
         betas = (0.9, 0.99 if self.schedule.anneal else 0.999)
-        rate, decay = self.schedule.learning_rate, self.schedule.weight_decay
+        rate = self.schedule.learning_rate
+        decay = self.schedule.weight_decay
         return torch.optim.Adam(module.parameters(), rate, betas, weight_decay=decay, fused=True)
 
     def optimizer(self) -> torch.optim.Optimizer:
@@ -107,7 +110,8 @@ class Learner(Trainable):
         if error := divergence(*self.history[-1], float(largest)):
             raise error
         if self.held_out is not None and (score := float(self.held_out())) < self.best_loss:
-            self.best_loss, self.best_weights = score, deepcopy(self.state_dict())
+            self.best_loss = score
+            self.best_weights = deepcopy(self.state_dict())
 
     def on_train_end(self) -> None:
         if self.best_weights:
@@ -125,7 +129,8 @@ class Minimiser(Learner):
         held_out: Callable[[], Tensor] | None = None,
     ) -> None:
         super().__init__(schedule, held_out)
-        self.network, self.objective = network, objective
+        self.network = network
+        self.objective = objective
 
     def loss(self) -> Tensor:
         return self.objective()

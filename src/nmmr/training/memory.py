@@ -14,7 +14,8 @@ CACHE = 48 * 2**20
 
 def free_memory() -> int:
     """Bytes, within any limit that Slurm or a container sets."""
-    used, free = psutil.Process().memory_info().rss, [psutil.virtual_memory().available]
+    used = psutil.Process().memory_info().rss
+    free = [psutil.virtual_memory().available]
     with suppress(KeyError, ValueError):
         free.append(int(os.environ["SLURM_MEM_PER_NODE"]) * 2**20 - used)
     with suppress(OSError, ValueError):
@@ -29,7 +30,8 @@ class Room:
     device: torch.device | None = None
 
     def start(self) -> None:
-        self.budget, self.before = self.share * free_memory(), psutil.Process().memory_info().rss
+        self.budget = self.share * free_memory()
+        self.before = psutil.Process().memory_info().rss
 
     def stack_size(self, size: int, device: torch.device) -> int:
         if device.type == "cuda":

@@ -53,8 +53,10 @@ class _Replicate(greenlet):
 
     def wait(self, fit: Stackable, device: torch.device) -> None:
         assert self.parent is not None
-        self.waiting, left = (fit, device), time.perf_counter()
-        random, grad = torch.get_rng_state(), torch.is_grad_enabled()
+        self.waiting = (fit, device)
+        left = time.perf_counter()
+        random = torch.get_rng_state()
+        grad = torch.is_grad_enabled()
         self.parent.switch()
         torch.set_rng_state(random)
         torch.set_grad_enabled(grad)
@@ -74,7 +76,8 @@ def train(learner: Learner | Stackable, device: torch.device) -> History:
         learner.to(device).eval()
         return learner.history
     # A trainer's settings, such as clipping or early stopping, would tie each replicate to its companions.
-    device, replicate = current().device or device, getcurrent()
+    device = current().device or device
+    replicate = getcurrent()
     if isinstance(replicate, _Replicate) and not current().trainer:
         replicate.wait(learner, device)
     if not learner.finished:

@@ -110,7 +110,8 @@ def make_trainer(config: dict[str, Any], device: torch.device) -> Trainer:
 
 
 def run_trainer(module: Trainable, device: torch.device) -> None:
-    trainer, on_interrupt = make_trainer(current().trainer, device), signal.getsignal(signal.SIGINT)
+    trainer = make_trainer(current().trainer, device)
+    on_interrupt = signal.getsignal(signal.SIGINT)
     module.on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         with _without_chatter(), torch.enable_grad():

@@ -59,8 +59,10 @@ class Dictionary:
         def size(columns: Tensor) -> float:
             return max(1.0, float(columns.var(0).sum().sqrt()))
 
-        rest, split = Others.of(sample, weights), sample.proxies.shape[1]
-        proxies, covariates = rest[:split], rest[split:]
+        rest = Others.of(sample, weights)
+        split = sample.proxies.shape[1]
+        proxies = rest[:split]
+        covariates = rest[split:]
 
         def smooth(kernels: Kernels, others: Others, *, treated: bool) -> list[Block]:
             scale = size(torch.cat([sample.treatment[:, : None if treated else 0], others(sample)], 1))
@@ -68,7 +70,8 @@ class Dictionary:
             return [GaussianBlock.fit(sample, kernels.rank, w if treated else None, others / w) for w in widths]
 
         def slopes(kernels: Kernels, others: Others) -> list[Block]:
-            values, leading = sample.treatment, others[: self.most_slopes]
+            values = sample.treatment
+            leading = others[: self.most_slopes]
             return [SlopeBlock(nystrom(values, kernels.rank, w * size(values)), leading) for w in kernels.widths]
 
         alone = Kernels(self.treatment.rank, self.treatment_widths(sample))

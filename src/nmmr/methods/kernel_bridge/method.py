@@ -34,10 +34,13 @@ class KernelBridge(Method):
 
     def posterior(self, sample: Sample, weights: Tensor) -> tuple[list[Block], Posterior]:
         """Two-step GMM: a first fit to a pilot gives the weights with which all rows are then projected."""
-        pilot, ridge = sample.subsample(PILOT_ROWS), self.moments.ridge
-        blocks, moments = self.dictionary.blocks(pilot, weights), self.moments.features(pilot, weights)
+        pilot = sample.subsample(PILOT_ROWS)
+        ridge = self.moments.ridge
+        blocks = self.dictionary.blocks(pilot, weights)
+        moments = self.moments.features(pilot, weights)
         first = self.evidence.maximise(project(pilot, pilot, blocks, moments, ridge=ridge), rounds=9)
-        residual, design = first.projection.residual(first.coefficients), first.projection.pilot_design
+        residual = first.projection.residual(first.coefficients)
+        design = first.projection.pilot_design
         efficient = precision(moments(pilot), residual)
         second = project(sample, pilot, blocks, moments, ridge=ridge, precision=efficient, pilot_design=design)
         if pilot.clusters is not None:
@@ -48,7 +51,8 @@ class KernelBridge(Method):
 
     def solve(self, sample: Sample) -> Bridge:
         blocks, posterior = self.posterior(sample, self.relevance.weights(sample))
-        data, coefficients = posterior.projection, posterior.coefficients
+        data = posterior.projection
+        coefficients = posterior.coefficients
         if self.shapes and has_shape(pilot := data.pilot):
             block, odds = self.shapes.bends(pilot)
             bends = sum((data.moments(rows).T @ block(rows) for rows in sample.chunks(4096)), torch.zeros(()))

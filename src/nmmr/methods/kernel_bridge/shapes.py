@@ -64,11 +64,13 @@ class Shapes:
 
     def smooth_priors(self, posterior: Posterior, widths: list[float]) -> tuple[Tensor, Iterator[tuple[Tensor, float]]]:
         """The columns of the treatment's main effect, and candidate prior variances for them with their log weights."""
-        data, tuned = posterior.projection, posterior.prior
+        data = posterior.projection
+        tuned = posterior.prior
         block = torch.arange(len(data.sizes)).repeat_interleave(torch.tensor(data.sizes)).to(tuned.device)
         own = (block >= 1) & (block <= len(widths))
         own[1 : 1 + data.pilot.treatment.shape[1]] = True
-        block, tuned = block[own], tuned[own]
+        block = block[own]
+        tuned = tuned[own]
         curves = [(tuned * (block > 0), self.tuned), (0 * tuned, self.no_smooth)] + [
             ((block == index).to(tuned) * width**self.smooth_growth * variance, self.rough if width < 1 else 0.0)
             for index, width in enumerate(widths, 1)
@@ -79,12 +81,15 @@ class Shapes:
 
     def average(self, posterior: Posterior, widths: list[float], bends: Tensor, bend_weights: Tensor) -> Tensor:
         """The posterior mean of the coefficients, followed by those of the bends, whose moments are `bends`."""
-        data, (own, candidates) = posterior.projection, self.smooth_priors(posterior, widths)
+        data = posterior.projection
+        own, candidates = self.smooth_priors(posterior, widths)
         rest = replace(posterior, prior=posterior.prior * ~own)
         outcome, smooth, sharp = (rest.whiten(part) for part in (data.outcome[:, None], data.design[:, own], bends))
         targets = torch.cat([outcome, sharp], 1)
-        inner, cross = smooth.T @ smooth, smooth.T @ targets
-        scores, fits = [], []
+        inner = smooth.T @ smooth
+        cross = smooth.T @ targets
+        scores = []
+        fits = []
         for variances, weight in candidates:
             scale = variances.sqrt()[:, None]
             root = torch.linalg.cholesky(scale * inner * scale.T + torch.eye(len(inner)).to(inner))

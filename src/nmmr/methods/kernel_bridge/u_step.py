@@ -20,11 +20,14 @@ class UStep:
     @cached_property
     def _directions(self) -> tuple[Tensor, Tensor, Tensor]:
         """Directions of unit curvature under the V loss, the share of it that the U loss keeps, and K's diagonal."""
-        data, prior, noise = self.posterior.projection, self.posterior.prior, self.posterior.noise
+        data = self.posterior.projection
+        prior = self.posterior.prior
+        noise = self.posterior.noise
         scaled = data.design * prior.sqrt()
         values, vectors = torch.linalg.eigh(scaled @ scaled.T)
         kept = values > 1e-4 * noise
-        values, vectors = values[kept], vectors[:, kept]
+        values = values[kept]
+        vectors = vectors[:, kept]
         basis = prior.sqrt()[:, None] * (scaled.T @ vectors) / (values * (values + noise)).sqrt()
         diagonal = data.moments(data.pilot).square().sum(1) * data.dependence * data.n / len(data.pilot)
         features = data.pilot_design @ basis

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import combinations, combinations_with_replacement, product
+from typing import NamedTuple
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -11,6 +12,14 @@ from nmmr.data.sample import Sample
 from nmmr.methods.nmmr.network import ACTIVATIONS, TabularNetwork, as_inputs
 from nmmr.methods.nmmr.prior import FIXED, Prior
 from nmmr.settings import settings
+
+
+class Weight(NamedTuple):
+    """One weight's part in the `Prior`."""
+
+    variance: float
+    group: int
+    owner: int
 
 
 @settings
@@ -52,47 +61,66 @@ class Architecture:
         """
         inputs = as_inputs(sample[:2000].regressors)
         first_proxy = 1 + sample.treatment.shape[1]
-        first_covariate, columns = first_proxy + sample.proxies.shape[1], len(inputs) + sum(controls)
-        a, w = list(range(1, first_proxy)), list(range(first_proxy, first_covariate))[: self.most_columns]
-        x = [first_covariate + index for index in relevant[: self.most_columns]]
-        a_hidden, few_w, few_x = a[: self.most_columns], w[: self.most_squared], x[: self.most_squared]
+        first_covariate = first_proxy + sample.proxies.shape[1]
+        treatment = list(range(1, first_proxy))
+        proxies = list(range(first_proxy, first_covariate))[: self.most_columns]
+        covariates = [first_covariate + index for index in relevant[: self.most_columns]]
+        columns = len(inputs) + sum(controls)
+
         free = columns - controls[1]
-
-        # Each entry is a group of weights that share a variance.
-        products: list[Iterable[tuple[int, int]]]
-        products = [product(a, w), product(a, x), combinations(x, 2), combinations(a_hidden, 2)]
-        products += [product([0], range(free, columns)), combinations_with_replacement(few_w, 2), product(few_w, few_x)]
-        branches = [(self.treatment, a_hidden), (self.proxies, w), *((self.each_covariate, [index]) for index in x)]
-        branches += [(self.covariates, x)] * (len(x) > 1) + [(self.joint, a_hidden + w + x)] * bool(w + x)
-        # A line is all that there is to a function of one two-valued column.
-        branches = [(branch, seen) for branch, seen in branches if len(seen) > 1 or len(inputs[seen].unique()) > 2]
-
+        products = self.products(treatment, proxies, covariates, range(free, columns))
         terms = [(0, index) for index in range(free)]
-        groups, variances = [FIXED] * free, [self.linear_variance] * free
-        for group, pairs in enumerate(map(list, products)):
+        linear = [Weight(self.linear_variance, FIXED, FIXED)] * free
+        for group, pairs in enumerate(products):
             terms += pairs
-            groups += [group] * len(pairs)
-            variances += [self.product_variance / max(1, len(pairs))] * len(pairs)
-        units, unit_groups, unit_variances, unit_drifts = [], [], [], []
+            linear += [Weight(self.product_variance / max(1, len(pairs)), group, group)] * len(pairs)
+
+        branches = self.branches(inputs, treatment[: self.most_columns], proxies, covariates)
+        units: list[list[int]] = []
+        outputs: list[Weight] = []
+        links: list[Weight] = []
         for group, (branch, seen) in enumerate(branches, len(products)):
             count = max(int(branch.share * width > 0), round(branch.share * width / ACTIVATIONS))
             units += [seen] * count
-            unit_groups += [group] * count
-            unit_variances += [branch.variance / (ACTIVATIONS * max(1, count))] * count
-            unit_drifts += [branch.drift ** (2 / len(seen)) / len(seen)] * count
+            outputs += [Weight(branch.variance / (ACTIVATIONS * max(1, count)), group, group)] * count
+            bias = Weight(self.bias_drift**2, FIXED, group)
+            link = Weight(branch.drift ** (2 / len(seen)) / len(seen), FIXED, group)
+            links += [bias, *[link] * len(seen)] * count
 
-        links = [(unit, index) for unit, seen in enumerate(units) for index in (0, *seen)]
-        drifts = [unit_drifts[unit] if index else self.bias_drift**2 for unit, index in links]
-        connections = torch.tensor(links, dtype=torch.long).reshape(-1, 2).T
-        start = self.random_layer(inputs.cpu(), connections, len(units), members)
-        start = torch.cat([torch.zeros(members, len(terms) + ACTIVATIONS * len(units)), start], 1)
+        ends = [(unit, index) for unit, seen in enumerate(units) for index in (0, *seen)]
+        connections = torch.tensor(ends, dtype=torch.long).reshape(-1, 2).T
+        hidden = self.random_layer(inputs.cpu(), connections, len(units), members)
+        start = torch.cat([torch.zeros(members, len(terms) + ACTIVATIONS * len(units)), hidden], 1)
         network = TabularNetwork(nn.Parameter(start.clone()), torch.tensor(terms).T, connections, len(units), columns)
-        variances += ACTIVATIONS * unit_variances + ACTIVATIONS * drifts
-        groups += ACTIVATIONS * unit_groups
-        owners = groups + ACTIVATIONS * [unit_groups[unit] for unit, _ in links]
-        groups += [FIXED] * (ACTIVATIONS * len(links))
+        variances, groups, owners = zip(*linear, *ACTIVATIONS * outputs, *ACTIVATIONS * links, strict=True)
         prior = Prior.around(start, torch.tensor(variances), torch.tensor(groups), torch.tensor(owners))
         return network.to(sample.device), prior.to(sample.device)
+
+    def products(self, a: list[int], w: list[int], x: list[int], controls: range) -> list[list[tuple[int, int]]]:
+        """The pairs of inputs whose products are in the linear path, in groups that share a variance."""
+        few_w = w[: self.most_squared]
+        few_x = x[: self.most_squared]
+        groups: list[Iterable[tuple[int, int]]] = [
+            product(a, w),
+            product(a, x),
+            combinations(x, 2),
+            combinations(a[: self.most_columns], 2),
+            product([0], controls),
+            combinations_with_replacement(few_w, 2),
+            product(few_w, few_x),
+        ]
+        return [list(pairs) for pairs in groups]
+
+    def branches(self, inputs: Tensor, a: list[int], w: list[int], x: list[int]) -> list[tuple[Branch, list[int]]]:
+        """Each branch of the hidden layer, and the inputs that it sees."""
+        branches = [(self.treatment, a), (self.proxies, w)]
+        branches += [(self.each_covariate, [index]) for index in x]
+        if len(x) > 1:
+            branches.append((self.covariates, x))
+        if w or x:
+            branches.append((self.joint, a + w + x))
+        # A line is all that there is to a function of one two-valued column.
+        return [(branch, seen) for branch, seen in branches if len(seen) > 1 or len(inputs[seen].unique()) > 2]
 
     def random_layer(self, inputs: Tensor, connections: Tensor, units: int, members: int) -> Tensor:
         """Each unit points in a random direction among the columns that it sees, and is centred on a random row."""

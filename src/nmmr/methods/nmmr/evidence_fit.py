@@ -40,8 +40,10 @@ class EvidenceFit(Stackable):
     dependence: Tensor
 
     def __post_init__(self) -> None:
-        sizes, weights = self.schedule.sizes(self.inputs.shape[1]), self.network.weights.detach()
-        self.history, self.stages = [], Stages(self.schedule, sizes + sizes[-1:] * (self.statistic == "u"))
+        sizes = self.schedule.sizes(self.inputs.shape[1])
+        weights = self.network.weights.detach()
+        self.history = []
+        self.stages = Stages(self.schedule, sizes + sizes[-1:] * (self.statistic == "u"))
         self.sketch_size = max(self.schedule.batch_size, 2 * weights.shape[1])
         noise = torch.ones_like(weights[:, 0])
         damping = noise.double() / self.schedule.learning_rate
@@ -49,10 +51,12 @@ class EvidenceFit(Stackable):
 
     def run(self) -> History:
         while not self.stages.finished:
-            self.finished, self.rows = False, self.stage_rows(self.stages.sizes[self.stages.index])
+            self.finished = False
+            self.rows = self.stage_rows(self.stages.sizes[self.stages.index])
             train(self, self.inputs.device)
         self.network.weights.data.copy_(self.progress.weights)
-        self.prior.group_factor, self.prior.own_factor = self.progress.group_factor, self.progress.own_factor
+        self.prior.group_factor = self.progress.group_factor
+        self.prior.own_factor = self.progress.own_factor
         return self.history
 
     @torch.no_grad()
@@ -61,14 +65,18 @@ class EvidenceFit(Stackable):
         return torch.cat([self.network.members(self.progress.weights, chunk) for chunk in chunks], 1)
 
     def stage_rows(self, n: int) -> Rows:
-        inputs, targets = self.inputs[:, :n], self.targets[:, :n]
-        features, nugget = inputs.new_zeros(n, 0), inputs.new_full((n,), n)
+        inputs = self.inputs[:, :n]
+        targets = self.targets[:, :n]
+        features = inputs.new_zeros(n, 0)
+        nugget = inputs.new_full((n,), n)
         if self.kernel:
-            features, nugget = self.kernel.features[:n], self.kernel.nugget[:n]
+            features = self.kernel.features[:n]
+            nugget = self.kernel.nugget[:n]
         rows, stands_for = sketch(inputs, self.sketch_size)
         # With the outcomes as its reference, U's guard restores V. In U's last stage, the reference is the fit so far.
         last = self.statistic == "u" and self.stages.index == len(self.stages.sizes) - 1
-        reference, emphasis = self.predict(n) if last else targets, (stands_for * nugget[rows]).sqrt()[None, None]
+        reference = self.predict(n) if last else targets
+        emphasis = (stands_for * nugget[rows]).sqrt()[None, None]
         parts = [inputs, targets, reference, nugget[None], inputs[:, rows], emphasis]
         self.n = n
         if n > STACKED_ROWS:
@@ -81,11 +89,13 @@ class EvidenceFit(Stackable):
     def key(self) -> Hashable:
         layout = [tuple(part.flatten().tolist()) for part in (self.network.terms, self.network.connections)]
         shapes = [part.shape for part in (*self.rows, *self.prior.buffers())]
-        age, alone = min(len(self.history), self.schedule.warm_up), self.n > STACKED_ROWS and id(self)
+        age = min(len(self.history), self.schedule.warm_up)
+        alone = self.n > STACKED_ROWS and id(self)
         return *layout, *shapes, self.n, self.statistic, self.schedule, age, alone
 
     def size(self) -> int:
-        weights, (n, rank) = self.network.weights.numel(), self.rows.features.shape
+        weights = self.network.weights.numel()
+        n, rank = self.rows.features.shape
         return 4 * n * (rank + 2 * weights)
 
     def stack(self, fits: Sequence["EvidenceFit"], device: torch.device) -> EvidenceLearner:

@@ -66,9 +66,13 @@ class EvidenceLearner(Trainable):
 
     def __init__(self, fits: Sequence["EvidenceFit"], device: torch.device) -> None:
         super().__init__()
-        self.fits, self.target = list(fits), device
-        self.statistic, self.schedule, self.steps = fits[0].statistic, fits[0].schedule, fits[0].schedule.steps
-        self.n, self.network = fits[0].n, replace(fits[0].network, weights=nn.Parameter(torch.empty(0)))
+        self.fits = list(fits)
+        self.target = device
+        self.statistic = fits[0].statistic
+        self.schedule = fits[0].schedule
+        self.steps = fits[0].schedule.steps
+        self.n = fits[0].n
+        self.network = replace(fits[0].network, weights=nn.Parameter(torch.empty(0)))
         self.unchecked: list[Step] = []
 
     def gather(self) -> None:
@@ -78,7 +82,8 @@ class EvidenceLearner(Trainable):
                 part.to(self.target, torch.double if self.dtype == torch.double else part.dtype) for part in tensors
             ]
 
-        self.rows, self.age = Rows(*stacked(fit.rows for fit in self.fits)), len(self.fits[0].history)
+        self.rows = Rows(*stacked(fit.rows for fit in self.fits))
+        self.age = len(self.fits[0].history)
         self.kernel = LowRankKernel(self.rows.features, self.rows.nugget)
         self.prior = Prior(*stacked(fit.prior.buffers() for fit in self.fits))
         weights, self.damping, self.noise, *factors = stacked(fit.progress for fit in self.fits)
@@ -91,7 +96,8 @@ class EvidenceLearner(Trainable):
         return self.newton
 
     def predict(self, weights: Tensor) -> Tensor:
-        chunks, members = self.rows.inputs.split(CHUNK, -1), self.network.members
+        chunks = self.rows.inputs.split(CHUNK, -1)
+        members = self.network.members
         if self.n > KEPT_GRAPH_ROWS and torch.is_grad_enabled():
             return torch.cat([checkpoint(members, weights, chunk, use_reentrant=False) for chunk in chunks], -1)
         return torch.cat([members(weights, chunk) for chunk in chunks], -1)
@@ -114,17 +120,25 @@ class EvidenceLearner(Trainable):
 
     def curvature(self) -> Tensor:
         """J'KJ / n^2, with J the Jacobian: half of the Hessian of V, and of U with its guard."""
-        rows, jacobian = self.rows, lambda inputs: self.network.jacobian(self.weights, inputs)
-        sketched, moments = jacobian(rows.sketch), None
-        if rows.features.shape[-1]:
-            whole = self.n <= self.fits[0].sketch_size
-            parts = [sketched] if whole else map(jacobian, rows.inputs.split(CHUNK // 4, -1))
-            chunks = zip(parts, rows.features.split(rows.sketch.shape[-1] if whole else CHUNK // 4, 1), strict=True)
-            summed = reduce(Tensor.add_, (part.flatten(1, 2) @ features for part, features in chunks))
-            moments = summed.view(*self.weights.shape, -1).double()
-        sketched *= rows.emphasis
+        sketched = self.network.jacobian(self.weights, self.rows.sketch)
+        moments = self.projected_jacobian(sketched) if self.rows.features.shape[-1] else None
+        sketched *= self.rows.emphasis
         curvature = (sketched @ sketched.mT).double()
-        return (curvature if moments is None else curvature.add_(moments @ moments.mT)).div_(self.n**2)
+        if moments is not None:
+            curvature += moments @ moments.mT
+        return curvature.div_(self.n**2)
+
+    def projected_jacobian(self, sketched: Tensor) -> Tensor:
+        """J'F, (replicates, members, weights, rank). A sketch that holds every row serves as J."""
+        if self.n <= self.fits[0].sketch_size:
+            jacobians: Iterable[Tensor] = [sketched]
+            size = sketched.shape[-1]
+        else:
+            size = CHUNK // 4
+            jacobians = (self.network.jacobian(self.weights, part) for part in self.rows.inputs.split(size, -1))
+        chunks = zip(jacobians, self.rows.features.split(size, 1), strict=True)
+        summed = reduce(Tensor.add_, (jacobian.flatten(1, 2) @ features for jacobian, features in chunks))
+        return summed.view(*self.weights.shape, -1).double()
 
     def local_model(self) -> tuple[Tensor, Tensor]:
         self.penalised = self.curvature()
@@ -133,14 +147,16 @@ class EvidenceLearner(Trainable):
 
     def training_step(self, _: int) -> Tensor:
         losses = self.objective(self.weights)
-        self.before, self.squares = losses.detach(), self.residual.detach().square()
+        self.before = losses.detach()
+        self.squares = self.residual.detach().square()
         return losses.sum()
 
     def optimizer_step(self, *arguments: Any, **keywords: Any) -> None:
         super().optimizer_step(*arguments, **keywords)
         with torch.no_grad():
             figures = torch.stack([self.before.mean(1), (self.newton.gain / self.strength).mean(1)], 1)
-            weights, prior = self.weights.clone(), self.prior
+            weights = self.weights.clone()
+            prior = self.prior
             moved = Progress(weights, self.newton.damping, self.noise, prior.group_factor, prior.own_factor)
             if self.age >= self.schedule.warm_up:
                 self.adapt()
@@ -149,15 +165,19 @@ class EvidenceLearner(Trainable):
         self.age += 1
 
     def adapt(self) -> None:
-        """Re-estimate the noise and the prior, from the normal approximation to the weights' posterior."""
+        """Re-estimate the noise and the prior, from the Laplace approximation to the weights' posterior.
+
+        noise = sum r^2 / (n - degrees of freedom), and the degrees of freedom are sum (1 - posterior / prior variance).
+        """
         root = torch.linalg.cholesky_ex(self.penalised).L
         identity = torch.eye(root.shape[-1], dtype=root.dtype, device=root.device)
-        spread = torch.linalg.solve_triangular(root, identity, upper=False).square_().sum(-2)
-        doubt = self.strength[..., None] * spread.to(self.noise)
-        freedom, nugget = (1 - doubt / self.prior.variance).sum(-1), self.rows.nugget
+        inverse_diagonal = torch.linalg.solve_triangular(root, identity, upper=False).square_().sum(-2)
+        posterior_variance = self.strength[..., None] * inverse_diagonal.to(self.noise)
+        freedom = (1 - posterior_variance / self.prior.variance).sum(-1)
+        nugget = self.rows.nugget
         misfit = (self.squares * nugget).sum(-1) * self.n / nugget.sum(-1)
         self.noise = (misfit / (self.n - freedom).clamp(min=self.n / 4)).clamp(min=1e-5)
-        self.prior.update(self.weights, doubt, self.schedule.conviction, self.schedule.tails)
+        self.prior.update(self.weights, posterior_variance, self.schedule.conviction, self.schedule.tails)
 
     def on_train_batch_end(self, *arguments: Any) -> None:
         super().on_train_batch_end(*arguments)
@@ -166,7 +186,8 @@ class EvidenceLearner(Trainable):
 
     def check(self) -> None:
         """Hand each replicate its steps since the last check, and go on with those whose stage has not ended."""
-        steps, self.unchecked = self.unchecked, []
+        steps = self.unchecked
+        self.unchecked = []
         figures = torch.stack([step.figures for step in steps], 1).cpu()
         self.report(self.age, figures[:, -1, 0])
         ends = [self.replay(fit, own) for fit, own in zip(self.fits, figures.tolist(), strict=True)]
@@ -182,12 +203,14 @@ class EvidenceLearner(Trainable):
         elif len(left) < len(self.fits):
             self.fits = left
             self.gather()
-            self.newton.param_groups[0]["params"], self.newton.damping = [self.weights], self.damping
+            self.newton.param_groups[0]["params"] = [self.weights]
+            self.newton.damping = self.damping
 
     def replay(self, fit: "EvidenceFit", figures: list[list[float]]) -> int:
         """Record the steps of one replicate, and return the last that counts."""
         for position, (loss, gain) in enumerate(figures):
-            step, stage = len(fit.history), fit.stages.index
+            step = len(fit.history)
+            stage = fit.stages.index
             fit.history.append((step, loss))
             if not math.isfinite(loss):
                 fit.error = FitError(f"Training diverged by step {step}: the loss is not finite.")

@@ -64,7 +64,9 @@ class ImageLoss:
     def __call__(
         self, network: Network, outcome: Tensor, features: Tensor, weights: Tensor, reference: Tensor, *inputs: Tensor
     ) -> Tensor:
-        h, kernel, n = network(*inputs), LowRankKernel(features, self.nugget * weights), len(outcome)
+        h = network(*inputs)
+        kernel = LowRankKernel(features, self.nugget * weights)
+        n = len(outcome)
         loss = moment_loss(kernel, outcome - h, self.statistic)
         if self.statistic == "u":
             loss = loss + self.guarding * guard(kernel, h - reference)
@@ -106,7 +108,8 @@ def fit_images(sample: Sample, options: MomentImageSettings, statistic: Statisti
     features, weights = options.kernel.fit(sample, options.training)
     fixed = sample.outcome.float(), pad(features, (0, -features.shape[1] % RANK_STEP)), weights
     loss = ImageLoss("v", options.kernel.nugget, 0 if sample.proximal else options.kernel.restraint)
-    parts, schedule = _held_out(sample), options.moment_training.schedule(len(sample))
+    parts = _held_out(sample)
+    schedule = options.moment_training.schedule(len(sample))
 
     def tried(position: int, encoder: Encoder) -> tuple[float, TwoTowers]:
         network = product_network(sample, encoder).to(sample.device)
@@ -116,7 +119,8 @@ def fit_images(sample: Sample, options: MomentImageSettings, statistic: Statisti
         outcome, held_features, held_weights, _, *inputs = unseen
         with torch.no_grad():
             # V's diagonal would reward a small residual, and so the encoder that comes nearest to regression.
-            residual, kernel = outcome - network(*inputs), LowRankKernel(held_features, 0 * held_weights)
+            residual = outcome - network(*inputs)
+            kernel = LowRankKernel(held_features, 0 * held_weights)
             error = (2 / features.shape[1]) ** 0.5 * guard(kernel, residual)
             return float(moment_loss(kernel, residual, "u") + position * options.preference * error), network
 

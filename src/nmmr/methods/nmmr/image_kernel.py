@@ -42,7 +42,8 @@ class ImageKernel:
         if sample.proximal:
             raw, weights = self.from_reduced_form(sample, z, schedule)
         else:
-            raw, weights = with_constant(torch.cat([z, self.gaussian(z, self.landmarks)], 1)), torch.ones_like(z[:, 0])
+            raw = with_constant(torch.cat([z, self.gaussian(z, self.landmarks)], 1))
+            weights = torch.ones_like(z[:, 0])
         return whiten(raw, self.ridge, weights), weights
 
     def from_reduced_form(self, sample: Sample, z: Tensor, schedule: Schedule) -> tuple[Tensor, Tensor]:
@@ -50,7 +51,8 @@ class ImageKernel:
 
         The moments are that fit's directions of change, and the first tower times what is known of the outcome proxy.
         """
-        towers, outcome = product_network(sample, "index").to(sample.device), sample.outcome.float()
+        towers = product_network(sample, "index").to(sample.device)
+        outcome = sample.outcome.float()
         pixels, proxies = towers.inputs(sample)
         summary = ImageSummary.fit(sample.treatment, 8, self.components, spread=self.components**0.5 / 2)
         known = torch.cat([z, summary(sample.treatment).float()], 1)
@@ -61,8 +63,11 @@ class ImageKernel:
             first = network.treatment(pixels.requires_grad_())
             steepness = torch.autograd.grad(first.sum(), pixels)[0].flatten(1)
         with torch.no_grad():
-            second, flat, fitted = network.proxy(known), pixels.flatten(1), network(pixels, known)
-            first, slope = _unit(first), _unit(steepness @ _unit(steepness.mean(0)[:, None]))
+            second = network.proxy(known)
+            flat = pixels.flatten(1)
+            fitted = network(pixels, known)
+            first = _unit(first)
+            slope = _unit(steepness @ _unit(steepness.mean(0)[:, None]))
             given = with_constant(torch.cat([z, flat, network.proxy[:2](known)], 1))  # type: ignore[index]
             expected = _unit(given @ ridge(given, proxies, self.ridge))
             turning = torch.cat([self.gaussian(first, self.landmarks // 6), slope * flat], 1)

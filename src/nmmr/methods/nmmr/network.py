@@ -99,7 +99,8 @@ class TabularNetwork(PlainModule):
     def mean_at(self, values: Tensor, rows: Sample) -> Tensor:
         """The mean output with the treatment set to each value. Only units that mix it with others see each pair."""
         linear, output, hidden = self.parts(self.weights)
-        own, values = slice(1, 1 + values.shape[1]), values.float()
+        own = slice(1, 1 + values.shape[1])
+        values = values.float()
         shifts = (hidden[..., own] @ values.T)[..., None].unbind(3)
         sees = hidden.ne(0).any(0).any(0)
         mixed = sees[:, own].any(1) & sees[:, own.stop :].any(1)
@@ -113,7 +114,8 @@ class TabularNetwork(PlainModule):
             inputs = self.without_controls(chunk)
             inputs[own] = 0
             rest = hidden @ inputs
-            shared, varying = total(~mixed & ~alone, rest[:, :, ~mixed & ~alone], chunk.weights), rest[:, :, mixed]
+            shared = total(~mixed & ~alone, rest[:, :, ~mixed & ~alone], chunk.weights)
+            varying = rest[:, :, mixed]
             return shared + torch.stack([total(mixed, varying + shift[:, :, mixed], chunk.weights) for shift in shifts])
 
         # A term is linear in the other columns once the treatment is set, or else is free of the treatment.

@@ -58,4 +58,5 @@ class Stages:
 
     def move_to(self, index: int) -> None:
         if index > self.index:
-            self.index, self.gains = index, []
+            self.index = index
+            self.gains = []

@@ -38,7 +38,7 @@ class ConditionalMeans(PlainModule):
     @torch.no_grad()
     def centre(self, covariates: Tensor) -> None:
         """Give each member a mean of zero on these rows, so that a row's value does not tell its fold."""
-        self.towers.last_bias -= self.towers(self.towers.coding(covariates)).mean(1, keepdim=True)
+        self.towers.last_bias.sub_(self.towers(self.towers.coding(covariates)).mean(1, keepdim=True))
 
     def at(self, pool: Pool, covariates: Tensor) -> Tensor:
         return pool(self(self.towers.coding(covariates)))
