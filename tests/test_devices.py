@@ -36,21 +36,35 @@ def on_accelerator(folder, *commands):
     return counts
 
 
-def test_every_method_its_inference_and_its_score_match_the_cpu(cli, tmp_path):
-    light = ",".join(name for name in options("method") if not name.endswith("_paper"))
-    commands = [
-        ["method=glob(*)", "dataset=binary,newey_powell", "n=120", *SHORT],
-        [f"method={light}", "dataset=dsprite,dsprite_iv", "n=60", *SHORT[:4], SHORT[-1]],
-        ["method=nmmr_v,two_sls", "dataset=linear", "dataset.clusters=20", "n=200", "inference=default"],
-        ["dataset=intricate", "dataset.design=1002,1006", "n=300", *DEEP],
-    ]
-    counts = on_accelerator(tmp_path, *([*command, "out=device"] for command in commands))
+def match_the_cpu(cli, folder, *commands):
+    """Compare the sweeps' curves on both devices, and give the methods that ran."""
+    counts = on_accelerator(folder, *([*command, "out=device"] for command in commands))
     assert all(count["operations"] > 1000 for count in counts)
-    assert [cli("-m", *command, "out=cpu", "wandb.mode=disabled")[0] for command in commands] == [0, 0, 0, 0]
-    expected, found = records(tmp_path / "cpu"), records(tmp_path / "device")
-    assert {record["method"] for record in found.values() if record["status"] == "ok"} == set(options("method"))
+    assert not any(cli("-m", *command, "out=cpu", "wandb.mode=disabled")[0] for command in commands)
+    expected, found = records(folder / "cpu"), records(folder / "device")
     for key, record in expected.items():
         assert found[key]["curve"]["estimate"] == pytest.approx(record["curve"]["estimate"], rel=1e-3, abs=1e-3), key
+    return {record["method"] for record in found.values() if record["status"] == "ok"}
+
+
+def test_every_method_and_its_score_match_the_cpu(cli, tmp_path):
+    with_proxies = ["method=glob(*,exclude=[dfiv,kiv,mmr_iv,nmmr_v_paper])", "dataset=binary", "n=120", *SHORT]
+    with_instruments = ["method=nmmr_u,nmmr_v_paper,deep_iv,dfiv,kiv,mmr_iv", "dataset=newey_powell", "n=120"]
+    ran = match_the_cpu(cli, tmp_path, with_proxies, [*with_instruments, *SHORT[1:4], *SHORT[5:]])
+    assert ran == set(options("method"))
+
+
+def test_images_match_the_cpu(cli, tmp_path):
+    """The other methods take images through the same summary as kpv."""
+    with_proxies = ["method=nmmr_v,naive_net,dfpv,cevae,kpv", "dataset=dsprite", "n=60", *SHORT[1:4], SHORT[-1]]
+    with_instruments = ["method=nmmr_u", "dataset=dsprite_iv", "n=60", *SHORT[1:4]]
+    assert len(match_the_cpu(cli, tmp_path, with_proxies, with_instruments)) == 6
+
+
+def test_inference_and_the_deep_networks_match_the_cpu(cli, tmp_path):
+    inference = ["method=nmmr_v,two_sls", "dataset=linear", "dataset.clusters=20", "n=200", "inference=default"]
+    deep = ["dataset=intricate", "dataset.design=1002,1013", "n=300", *DEEP]
+    assert match_the_cpu(cli, tmp_path, inference, deep) == {"nmmr_v", "two_sls"}
 
 
 @pytest.mark.parametrize("method", [["method=nmmr_v"], ["method=nmmr_u_paper", "method.training.epochs=40"]])

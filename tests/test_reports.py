@@ -144,3 +144,13 @@ def test_a_swept_setting_gets_a_figure_and_published_means_are_marked(cli, tmp_p
         "binary-against-method.width",
     }
     assert "a mean c-MSE for their doubly robust network of 26.74" in (tmp_path / "o/report.html").read_text()
+
+
+def test_intricate_designs_are_compared_on_each_rows_effect(cli, tmp_path):
+    designs = "dataset=intricate", "dataset.design=1010,1013,1022"
+    cli("-m", *designs, "method=two_sls,ls_qf", "n=500", "wandb.mode=disabled", "out=o")
+    assert cli("report", "o")[0] == 0
+    runs, family, paired = (pd.read_csv(tmp_path / f"o/{name}.csv") for name in ("runs", "family", "paired"))
+    errors = np.exp(np.log(runs.cate_mse).groupby(runs.method).mean())
+    assert family.cate_mse_geometric_mean.tolist() == pytest.approx(errors.tolist())
+    assert paired.ratio[0] == pytest.approx(errors[paired.method[0]] / errors[paired.reference[0]])

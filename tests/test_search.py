@@ -28,7 +28,7 @@ class Shrunk(TwoStageLeastSquares):
     factor: float
 
     def solve(self, sample):
-        time.sleep(0.2)
+        time.sleep(0.05)
         if self.factor > 1.3:
             raise FitError("Training diverged.")
         line = super().solve(sample)

@@ -14,6 +14,7 @@ from nmmr.methods.nmmr.deep.folds import Folds, Regression
 from nmmr.methods.nmmr.deep.growth import Growth
 from nmmr.methods.nmmr.deep.trunk import ConditionalMeans, DeepBridge
 from nmmr.training.muon import orthogonalise
+from nmmr.training.trainer import Training
 
 DEEP = named("method", "nmmr_v").deep
 FORCED = "lack_of_fit.least_evidence=-1"
@@ -171,3 +172,15 @@ def test_any_table_repeats_averages_and_is_saved(seed, tmp_path):
     assert torch.allclose(h.mean_at(values, replace(sample, weights=weights)), looped @ weights / 300, atol=1e-4)
     h.save(tmp_path / "model.pt")
     assert torch.equal(Bridge.load(tmp_path / "model.pt")(sample), h(sample))
+
+
+@pytest.mark.parametrize(
+    "trainer", [{"precision": "64-true"}, {"precision": "bf16-mixed"}, {"gradient_clip_val": 0.01}]
+)
+def test_the_trainers_settings_reach_the_deep_networks(trainer):
+    sample, quick = random_table(2), method(FORCED, "training.steps=8", steps=20)
+    with Training(trainer).applied():
+        found = quick.fit(sample)
+    first, usual = (h.predict.scaled.predict.trunk.means.towers.first for h in (found, quick.fit(sample)))
+    assert found(sample).isfinite().all()
+    assert not torch.equal(first, usual)
