@@ -112,6 +112,19 @@ def rows() -> None:
         isolated(partial(_fit, "nmmr_v", dataset, n))
 
 
+def _fit_deep(n: int) -> str:
+    estimator = named("method", "nmmr_v")
+    sample = named("dataset", "intricate", "design=34").sample(n, 0)
+    sample = replace(sample, covariates=sample.covariates[:, :30].clone())
+    return f"nmmr_v on 30 intricate covariates, n = {n:,}: {seconds(partial(estimator.fit, sample)):.0f} s"
+
+
+def deep() -> None:
+    """The same on a table that needs the deep networks."""
+    for n in (5000, 50_000, 1_000_000):
+        isolated(partial(_fit_deep, n))
+
+
 def baselines() -> None:
     """The other flexible methods at n = 50,000."""
     for method in ("kpv", "pmmr", "dfpv", "cevae", "naive_net"):
@@ -121,7 +134,7 @@ def baselines() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (recipe, stacking, frames, rows, baselines)}
+    parts = {part.__name__: part for part in (recipe, stacking, frames, rows, deep, baselines)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}")
     parser.add_argument("--accelerator", default="cpu", help="for the recipe and stacking parts")
