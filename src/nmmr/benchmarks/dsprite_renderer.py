@@ -26,7 +26,7 @@ def render_hearts(scale: Any, orientation: Any, x: Any, y: Any) -> Any:
         v = (dx * np.sin(angle) + dy * np.cos(angle)) / size
         q, p = 1 - np.cbrt(u / 9.595) ** 2, -(v + 1.437) / 0.662
         images[start : start + 32] = (q > 0) & ((p - 4 + 2 * q + 8 * q**2) ** 2 <= q * (19 - 8 * q) ** 2)
-    return images[position]
+    return images[position.ravel()]  # numpy 2.0.0 gives a column
 
 
 def grid_images() -> Any:
