@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+lazy from tqdm import tqdm
+
 
 @contextmanager
 def progress(stage: str) -> Iterator[Callable[[str], None]]:
@@ -12,8 +14,6 @@ def progress(stage: str) -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty():
         yield lambda stage: None
         return
-    from tqdm import tqdm
-
     done = threading.Event()
     with tqdm(desc=stage, bar_format="{desc} [{elapsed}]", delay=1, miniters=0, leave=False) as bar:
 
@@ -32,6 +32,4 @@ def progress(stage: str) -> Iterator[Callable[[str], None]]:
 
 def counted[Item](items: Iterable[Item], task: str) -> Iterable[Item]:
     """The same items, with a bar on a terminal after a second."""
-    from tqdm import tqdm
-
     return tqdm(items, task, delay=1, leave=False, disable=None)

@@ -4,10 +4,11 @@ import html
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from pydantic import TypeAdapter
+lazy from matplotlib.figure import Figure
 
 from nmmr.analysis import fit_file
 from nmmr.analysis.curve import Effect
@@ -25,9 +26,7 @@ from nmmr.reports.fit.stages import stage_frame
 from nmmr.reports.fit.survival import survival_frame
 from nmmr.reports.fit.text import checks, headline, summary, tables
 from nmmr.tables.files.formats import Source
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from nmmr.reports.fit.figures import curve_figure, survival_figure
 
 WITHOUT_MODEL = "This fit was kept without its model. Save one with model=True (--save-model)."
 
@@ -210,8 +209,6 @@ class Result:
 
     def plot_survival(self, ax: Any = None) -> Figure:
         """The curves that `survival` last gave, and the difference in risk. `ax` is two axes for each treatment."""
-        from nmmr.reports.fit.figures import survival_figure
-
         for each in self.findings.each:
             if not each.overall.survival:
                 self.survival(treatment=each.roles.treatment)
@@ -235,8 +232,6 @@ class Result:
 
         `ax` is the axes to draw on: one for each treatment, each followed by one for any modifier.
         """
-        from nmmr.reports.fit.figures import curve_figure
-
         return curve_figure(self.findings, ax)
 
     def table(self, format: str = "markdown", **options: Any) -> str:

@@ -50,7 +50,8 @@ def test_two_sls_equals_linearmodels(weights, absorb, both, cluster):
 
 
 def test_two_sls_equals_pyfixests_default():
-    pyfixest = pytest.importorskip("pyfixest")
+    import pyfixest
+
     frame = panel(1)
     theirs = pyfixest.feols("y ~ x | unit + year | a ~ z", frame, vcov="hetero", weights="weight")
     found = nmmr.fit(

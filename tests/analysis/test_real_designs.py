@@ -98,7 +98,8 @@ def test_redundant_levels_cost_no_freedom():
 
 
 def test_singletons_are_dropped_repeatedly_as_in_pyfixest():
-    pyfixest = pytest.importorskip("pyfixest")
+    import pyfixest
+
     frame = panel().assign(person=lambda t: t.person.where(t.index < 400, t.index), year=lambda t: t.index % 7)
     frame.loc[[0, 500], "year"] = 9
     result = nmmr.fit(frame, **INSTRUMENT, absorb=["person", "year"], method="two_sls")
@@ -158,7 +159,8 @@ def test_mean_survival_stays_within_the_horizon():
 
 
 def test_a_copy_flips_both_residuals_by_cluster_and_is_scored(cli, tmp_path):
-    pyfixest = pytest.importorskip("pyfixest")
+    import pyfixest
+
     frame = panel(200)
     frame.to_csv(tmp_path / "t.csv")
     roles = INSTRUMENT | {"covariates": ["x"], "absorb": ["person"], "cluster": "person"}

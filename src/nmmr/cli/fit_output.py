@@ -6,16 +6,17 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pandas as pd
 
 from nmmr.errors import DataError
 from nmmr.progress import progress
 from nmmr.storage import check_folder, writing_together
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from nmmr.result import Result
+lazy from nmmr.reports.fit.files import write_fit
+lazy from nmmr.reports.page import write_csv
+lazy from nmmr.result import BlockResult, Result, load
+lazy from nmmr.tables.files.formats import read_cells
 
 ALWAYS_WRITTEN = ("fit.json", "fit.html", "curve.csv", "curve.png", "curve.pdf")
 """By every version."""
@@ -61,8 +62,6 @@ class Output:
 
     def check_rows(self, given: dict[str, Any]) -> None:
         """Refuse before the fit a file to predict that lacks a covariate."""
-        from nmmr.tables.files.formats import read_cells
-
         if not self.predict:
             return
         covariates = given.get("covariates", [])
@@ -104,10 +103,6 @@ class Output:
 
     def predictions(self, result: Result) -> pd.DataFrame | None:
         """Each row's effect; h, if the treatment is a block. `row` counts the file's rows of data from 1."""
-        import pandas as pd
-
-        from nmmr.result import BlockResult
-
         if not self.predict:
             return None
         with progress("predicting"):
@@ -135,10 +130,6 @@ class Output:
         print(json.dumps(content, allow_nan=False))
 
     def write(self, result: Result, predictions: pd.DataFrame | None, out: Path) -> None:
-        from nmmr.reports.fit.files import write_fit
-        from nmmr.reports.page import write_csv
-        from nmmr.result import BlockResult
-
         has_curve = not isinstance(result, BlockResult)
         with progress("sorting the rows by their effect"):
             for name in result.findings.roles.treatments if has_curve else ():
@@ -164,8 +155,6 @@ def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _earlier_files(out: Path) -> list[str]:
     """Those that a fit in this folder wrote, if there is one."""
-    from nmmr.result import BlockResult, load
-
     try:
         earlier = load(out)
     except DataError:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from nmmr.cli.common import Parser, results_folder
 from nmmr.storage import keep_caches_in
+lazy from nmmr.reports.study.files import write_report
 
 
 def main(arguments: list[str]) -> int:
@@ -13,8 +14,6 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the sweep's out")
     folder = results_folder(parser.parse_args(arguments).folder)
     keep_caches_in(folder / ".cache")
-
-    from nmmr.reports.study.files import write_report
 
     print(
         *write_report(folder),

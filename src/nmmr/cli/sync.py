@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nmmr.cli.common import Parser, results_folder
 from nmmr.storage import keep_caches_in
+lazy from nmmr.studies.wandb.sync import sync
 
 
 def main(arguments: list[str]) -> int:
@@ -18,8 +19,6 @@ def main(arguments: list[str]) -> int:
     given = vars(parser.parse_args(arguments))
     folder = results_folder(given.pop("folder")).absolute()
     keep_caches_in(folder / ".cache")
-
-    from nmmr.studies.wandb.sync import sync
 
     count, failures = sync(folder, given)
     for reason in failures:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+lazy from scipy.sparse.csgraph import connected_components
+lazy from scipy.sparse.linalg import LinearOperator, cg
 
 from nmmr.errors import FitError
 
@@ -21,8 +23,6 @@ def rank_beyond_constant(factors: list[np.ndarray]) -> int:
     """
 
     def components(first: np.ndarray, second: np.ndarray) -> int:
-        from scipy.sparse.csgraph import connected_components
-
         offset = first.max() + 1
         size = offset + second.max() + 1
         graph = sparse.coo_array((np.ones(len(first)), (first, offset + second)), shape=(size, size))
@@ -72,8 +72,6 @@ class Absorber:
         mass = np.maximum(self.normal.diagonal(), np.finfo(float).tiny)[:, None]
         if self.levels.shape[1] == 1:
             return sums / mass
-        from scipy.sparse.linalg import LinearOperator, cg
-
         root = np.sqrt(mass)
         scale = np.maximum(np.linalg.norm(magnitudes / root, axis=0), np.finfo(float).tiny)
         scaled = self.normal.multiply(1 / root).multiply(1 / root.T).tocsr()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,9 +12,7 @@ from nmmr.data.arrays import role_columns
 from nmmr.data.blocks import Block
 from nmmr.data.dependence import bartlett_sums, intersections, sums_by, two_way_covariance
 from nmmr.errors import DataError
-
-if TYPE_CHECKING:
-    from nmmr.data.absorption import Absorber
+lazy from nmmr.data.absorption import Absorber, rank_beyond_constant
 
 CHUNK = 8192
 MANY_LEVELS = 50
@@ -138,8 +136,6 @@ class Sample:
     def absorber(self) -> Absorber | None:
         if self.absorbed is None:
             return None
-        from nmmr.data.absorption import Absorber
-
         return Absorber(self.absorbed, self.weights)
 
     @cached_property
@@ -147,7 +143,6 @@ class Sample:
         """The rank of the absorbed levels beyond the constant, other than those of factors that lie within clusters."""
         if self.absorbed is None:
             return 0
-        from nmmr.data.absorption import rank_beyond_constant
 
         def is_nested(codes: Tensor, clusters: Tensor) -> bool:
             one_each = clusters.new_zeros(int(codes.max()) + 1).scatter(0, codes, clusters)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
+lazy from scipy.optimize import brentq
 
 AMPLE_F = 104.7
 """From this F, the usual interval keeps its level with one instrument (Lee, McCrary, Moreira and Porter 2022)."""
@@ -44,8 +45,6 @@ def clr_set(moments: Any, omega: Any, level: float) -> tuple[float, float] | Non
         return None
     bound = chdtri(1, 1 - level)
     if count > 1:
-        from scipy.optimize import brentq
-
         bound = least + brentq(lambda ratio: conditional_p_value(ratio, most - ratio, count) - (1 - level), 1e-9, most)
     # The set is where b'Qb <= 0.
     (constant, linear), (_, quadratic) = square - bound * omega

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -19,9 +19,8 @@ from nmmr.errors import FitError, Unsupported
 from nmmr.modules import PlainModule, load_module, save_module
 from nmmr.parallel import seeded
 from nmmr.regression.profiles import with_profiles
-
-if TYPE_CHECKING:
-    from nmmr.encoders.recipe import Encoding
+lazy from nmmr.encoders.recipe import Encoding
+lazy from nmmr.training.stacking import together
 
 
 class Bridge(PlainModule):
@@ -186,8 +185,6 @@ class Method(ABC):
         """Do some of this method's fits, in one stack if they can share it."""
         if not self.stacks:
             return [fit() for fit in fits]
-        from nmmr.training.stacking import together
-
         bridges: dict[int, Bridge] = {}
         together(partial(lambda at: bridges.update({at: fits[at]()}), at) for at in range(len(fits)))
         return [bridges[at] for at in range(len(fits))]

@@ -8,6 +8,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+lazy from pylatexenc.latexencode import unicode_to_latex
+
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -37,8 +39,6 @@ def _latex_character(character: str) -> str:
     if character.isascii():
         return LATEX.get(character, character) if character.isprintable() else ""
     if PLAIN_LATEX.match(character):
-        from pylatexenc.latexencode import unicode_to_latex
-
         return unicode_to_latex(character, replacement_latex_protection="braces-all")
     letters = unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
     stand_in = letters if letters.isalpha() else f"{{[}}U+{ord(character):04X}]"

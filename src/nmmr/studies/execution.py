@@ -17,6 +17,7 @@ from nmmr.studies.options import Options
 from nmmr.studies.run import Run, digest
 from nmmr.studies.score import fit_and_score
 from nmmr.training.trainer import make_trainer
+lazy from nmmr.studies.coverage import analyse_and_score
 
 HOST_ROWS = 20_000
 """Up to this size, a method that stacks sends only its training to a GPU. The rest is too many tiny operations."""
@@ -88,8 +89,6 @@ def execute(run: Run, device: torch.device, start: Path) -> tuple[Record, Bridge
         sample = benchmark.sample(record["n"], seed)
         encoding = build(run.config["encoding"]) if "encoding" in run.config else None
         if "inference" in run.config:
-            from nmmr.studies.coverage import analyse_and_score
-
             inference = build(run.config["inference"])
             return record | analyse_and_score(benchmark, method, inference, sample, seed, device, encoding), None
         on_host = method.stacks and len(sample) <= HOST_ROWS and not sample.has_blocks

@@ -9,6 +9,8 @@ from typing import Any
 
 from nmmr.errors import DataError
 from nmmr.records import MODEL
+lazy from nmmr.tables.blocks.images import located
+lazy from nmmr.tables.files.formats import read_cells
 
 
 def digest(value: Any) -> str:
@@ -29,9 +31,6 @@ def data_digest(dataset: dict[str, Any], start: Path) -> str:
 
 @lru_cache
 def _images_digest(path: Path, content: str, names: tuple[str, ...], sheet: str | None) -> str:
-    from nmmr.tables.blocks.images import located
-    from nmmr.tables.files.formats import read_cells
-
     frame = read_cells(path, names, sheet).frame
     files = [file for name in names for file in located(frame[name].dropna().astype(str).str.strip(), path.parent)]
     return digest([(file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()])

@@ -18,6 +18,8 @@ from nmmr.studies.run import Run
 from nmmr.studies.wandb.tracking import Board
 from nmmr.studies.wandb.uploads import Replicate
 from nmmr.studies.worker import Task, set_up
+lazy from nmmr.devices import require_gpu
+lazy from nmmr.studies.execution import check_settings
 
 
 def sweep(plan: Plan, do: Callable[[list[Task]], dict[str, str]], local: bool = True) -> bool:
@@ -79,9 +81,6 @@ def _missing(plan: Plan) -> list[Task]:
 def _check(runs: list[Run], options: Options, needs_gpu: bool) -> None:
     """Catch an impossible setting before the first job starts."""
     set_up(options)
-    from nmmr.devices import require_gpu
-    from nmmr.studies.execution import check_settings
-
     check_settings(runs, options.start)
     if needs_gpu:
         require_gpu()

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
+lazy import torch
 
 from nmmr.errors import Unsupported
 from nmmr.loading import loading
@@ -24,9 +25,11 @@ from nmmr.studies.run import Run
 from nmmr.studies.wandb.live import Live
 from nmmr.studies.wandb.tracking import Board
 from nmmr.studies.wandb.uploads import Replicate
-
-if TYPE_CHECKING:
-    import torch
+lazy from nmmr.devices import claim_device
+lazy from nmmr.studies.execution import device_for, execute
+lazy from nmmr.training.memory import Room
+lazy from nmmr.training.stacking import together
+lazy from nmmr.training.trainer import Training, current
 
 NEWS_EVERY = 0.25
 """The seconds between two reports of training."""
@@ -71,8 +74,6 @@ def set_up(options: Options) -> None:
         with loading():
             import_module("nmmr.studies.execution")
             import_module("torch._dynamo")
-    import torch
-
     torch.set_num_threads(options.threads)
     # The device is no part of a run's identity, so a GPU must not round convolutions to ten bits.
     torch.backends.cudnn.allow_tf32 = False
@@ -82,9 +83,6 @@ def set_up(options: Options) -> None:
 def work(pack: Pack, job: int = 0) -> dict[str, str]:
     """Return the problems that left no record: a full disk, or a failure of W&B."""
     set_up(pack.options)
-    from nmmr.devices import claim_device
-    from nmmr.studies.execution import device_for
-
     claimed = claim_device(pack.options.accelerator, job)
     worker = Worker(pack, Board(pack.options.out, pack.options.wandb))
     for _, cell in groupby(pack.tasks, lambda task: task.run.cell):
@@ -121,10 +119,6 @@ class Worker:
 
     def do(self, tasks: list[Task], device: torch.device, wait: bool = False) -> None:
         """The runs of one cell."""
-        from nmmr.training.memory import Room
-        from nmmr.training.stacking import together
-        from nmmr.training.trainer import Training
-
         jobs = [partial(self.attempt, task, device, wait) for task in tasks]
         room = Room(0.5 / self.pack.neighbours, device)
         with Training(tasks[0].run.trainer, device, on_step=self.on_step).applied():
@@ -157,9 +151,6 @@ class Worker:
 
     def fit(self, task: Task, device: torch.device) -> Record | None:
         """The record, if it was stored."""
-        from nmmr.studies.execution import execute
-        from nmmr.training.trainer import current
-
         run = task.run
         options = self.pack.options
         if not is_as_planned(run, options):

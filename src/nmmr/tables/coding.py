@@ -21,6 +21,7 @@ from nmmr.tables.missing import SEEN
 from nmmr.tables.oddities import far_values, lone_labels, looks_like_an_identifier, repeated_rows
 from nmmr.tables.redundancy import without_redundant
 from nmmr.tables.table import Arms, FollowUp, Table, Treatment
+lazy from nmmr.data.absorption import Absorber
 
 
 def code(source: Columns) -> Table:
@@ -127,8 +128,6 @@ def _needed(
 ) -> list[list[int]]:
     if "absorbed" not in design:
         return without_redundant(matrix, names, positions, roles)
-    from nmmr.data.absorption import Absorber
-
     centred = torch.as_tensor(matrix - matrix.mean(0))
     within = Absorber(design["absorbed"], design.get("weights")).within(centred)
     within[:, within.std(0) <= 1e-7 * centred.std(0)] = 0

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-if TYPE_CHECKING:
-    from nmmr.data.blocks import Block
+lazy from nmmr.data.blocks import Block
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from nmmr.configs import build
 from nmmr.errors import DataError, FitError, one_line
+from nmmr.loading import lazy_imports_in
+
+# Lightning imports every metric, and they import matplotlib, scipy.stats and transformers: a third of a small fit.
+with lazy_imports_in("torchmetrics", "scipy.signal"):
+    from pytorch_lightning import LightningModule, Trainer
+    from pytorch_lightning.plugins.environments import LightningEnvironment
 
 History = list[tuple[int, float]]
 """Training steps and their losses."""

@@ -2,17 +2,15 @@
 
 import textwrap
 from dataclasses import asdict, dataclass, fields
-from typing import TYPE_CHECKING
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from nmmr.analysis.findings import Findings, LeftOut
 from nmmr.analysis.sensitivity import Tipping
 from nmmr.reports.fit.digits import interval, to_match
 from nmmr.reports.fit.entries import main_name
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from nmmr.reports.fit.sensitivity_figure import sensitivity_figure
 
 
 def _robustness(findings: Findings, found: Tipping) -> str:
@@ -78,6 +76,4 @@ class Sensitivity:
 
     def plot(self) -> Figure:
         """The effect against the size of each violation."""
-        from nmmr.reports.fit.sensitivity_figure import sensitivity_figure
-
         return sensitivity_figure(self.findings)

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from nmmr.studies.run import Run
 from nmmr.studies.wandb.tracking import Board
+lazy from nmmr.training.trainer import current
 
 LONG = 3.0
 """The seconds after which a fit counts as long."""
@@ -21,8 +22,6 @@ class Live(ExitStack):
         self.session: Any = None
 
     def __enter__(self) -> Self:
-        from nmmr.training.trainer import current
-
         self.bar = self.enter_context(tqdm(bar_format="{desc} [{elapsed}]", delay=LONG, mininterval=1, leave=False))
         self.enter_context(replace(current(), on_loss=self.show).applied())
         return self

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+lazy import wandb
+
 from nmmr.records import Record, flatten
 from nmmr.studies.run import Run, digest
+lazy from nmmr.reports.study.figures import overview
+lazy from nmmr.reports.study.summary import label, tables
 
 CURVE_POINTS = 100
 PARTS = ("dataset", "method", "inference", "encoding", "trainer")
@@ -88,11 +92,6 @@ class Overview:
         return {"name": self.name, "group": "summary", "job_type": "summary"}
 
     def history(self) -> Iterator[dict[str, Any]]:
-        import wandb
-
-        from nmmr.reports.study.figures import overview
-        from nmmr.reports.study.summary import label, tables
-
         labelled = label([without_private(replicate.record) for replicate in self.replicates])
         figures = {f"figures/{name}": wandb.Image(figure) for name, _, figure in overview(labelled)}
         # A wandb.Table would send the path of the file that it is staged in.

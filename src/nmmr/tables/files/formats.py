@@ -9,6 +9,11 @@ import pandas as pd
 from nmmr.errors import DataError, one_line
 from nmmr.limits import check_size
 from nmmr.tables.files.header import Cells, select
+lazy from nmmr.tables.files.parquet import read_parquet
+lazy from nmmr.tables.files.r_data import read_r_data
+lazy from nmmr.tables.files.statistical import read_statistical
+lazy from nmmr.tables.files.text import read_text
+lazy from nmmr.tables.files.workbook import read_workbook
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 STATISTICAL = (".dta", ".sav", ".zsav", ".xpt", ".sas7bdat")
@@ -45,23 +50,13 @@ def _read_file(path: Path, names: Sequence[str], sheet: str | None) -> Cells:
     if path.is_file() and not path.stat().st_size:
         raise DataError("The file is empty.")
     if suffix in PARQUET or path.is_dir():
-        from nmmr.tables.files.parquet import read_parquet
-
         return read_parquet(path, names)
     if suffix in WORKBOOKS:
-        from nmmr.tables.files.workbook import read_workbook
-
         return read_workbook(path, names, sheet)
     if suffix in STATISTICAL:
-        from nmmr.tables.files.statistical import read_statistical
-
         return read_statistical(path, names, sheet)
     if suffix in R_DATA:
-        from nmmr.tables.files.r_data import read_r_data
-
         return read_r_data(path, names, sheet)
     if suffix == ".zip":
         raise DataError(f"{path.name} is an archive. Unpack it, and give the table in it.")
-    from nmmr.tables.files.text import read_text
-
     return read_text(path, names)
