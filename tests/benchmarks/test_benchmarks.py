@@ -8,7 +8,7 @@ from nmmr.benchmarks.dsprite_renderer import grid_images, render_hearts
 from nmmr.configs import named, options
 from nmmr.methods.base import Bridge, Method
 from nmmr.methods.nmmr_paper import PublishedNMMR
-from nmmr.studies.score import fit_and_score
+from nmmr.studies.score import calibrated, fit_and_score
 
 
 @pytest.mark.parametrize("name", [name for name in options("dataset") if name not in NEED_FILES])
@@ -80,6 +80,21 @@ def test_the_renderer_matches_real_hearts(outside):
 def test_the_published_matrix_gives_the_published_truth(outside):
     truth = named("dataset", "dsprite", f"path='{outside('dsprite_weights.npy')}'").target(32).truth.numpy()
     assert np.sqrt(np.mean((truth - np.load(outside("dsprite_truth.npy")).ravel()) ** 2)) < 0.02
+
+
+def test_a_tenth_of_the_rows_stand_for_all_once_calibrated():
+    target = named("dataset", "kink").target(100_000)
+    few = calibrated(target).rows
+    assert len(few) == 10_000
+
+    def quadratic(rows):
+        return rows.proxies[:, 0] * (1 + rows.instruments[:, 0])
+
+    def smooth(rows):
+        return (rows.proxies[:, 0] / 2).tanh()
+
+    assert float(few.mean(quadratic)) == pytest.approx(float(target.rows.mean(quadratic)), abs=1e-9)
+    assert float(few.mean(smooth)) == pytest.approx(float(target.rows.mean(smooth)), abs=3e-3)
 
 
 @pytest.mark.parametrize(("draws", "spread"), [(1000, 6.0 / 1000**0.5), (100_000, 0)])

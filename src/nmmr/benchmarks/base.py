@@ -28,7 +28,7 @@ class RowEffects:
     truth: Tensor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Target:
     """Where a fitted h is evaluated, and what it should give there."""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -19,8 +19,10 @@ from nmmr.errors import FitError, Unsupported
 from nmmr.modules import PlainModule, load_module, save_module
 from nmmr.parallel import seeded
 from nmmr.regression.profiles import with_profiles
-lazy from nmmr.encoders.recipe import Encoding
 lazy from nmmr.training.stacking import together
+
+if TYPE_CHECKING:
+    from nmmr.encoders.recipe import Encoding
 
 
 class Bridge(PlainModule):

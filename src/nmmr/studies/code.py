@@ -53,12 +53,21 @@ def code_digest(names: Sequence[str], folders: Sequence[Path]) -> str:
 @cache
 def _read(source: bytes, package: str) -> tuple[str, list[str]]:
     """A hash of the statements that run, and the names that they import."""
-    tree = _OnlyWhatRuns().visit(ast.parse(source))
-    return digest(ast.unparse(tree)), list(_imports(tree, package))
+    reader = _OnlyWhatRuns()
+    tree = reader.visit(ast.parse(source))
+    return digest(ast.unparse(tree)), list(_imported(reader.imports, package))
 
 
 class _OnlyWhatRuns(ast.NodeTransformer):
     """Drops docstrings, and the imports that only a type checker follows. Comments are not in the tree."""
+
+    def __init__(self) -> None:
+        self.imports: list[ast.Import | ast.ImportFrom] = []
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            self.imports.append(node)
+        return node if isinstance(node, ast.expr) else super().visit(node)  # an expression holds no statement
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
         return None if isinstance(node.value, ast.Constant) else node
@@ -80,11 +89,11 @@ def _modules(dotted: str, search: Sequence[str]) -> Iterator[tuple[str, Path]]:
         search = list(spec.submodule_search_locations or ()) if spec.origin else [f"{at}/{part}" for at in search]
 
 
-def _imports(tree: ast.AST, package: str) -> Iterator[str]:
+def _imported(statements: list[ast.Import | ast.ImportFrom], package: str) -> Iterator[str]:
     depth = len(package.split(".")) if package else 0
-    for node in ast.walk(tree):
+    for node in statements:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.level <= depth:
+        elif node.level <= depth:
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{module}.{alias.name}" for alias in node.names)

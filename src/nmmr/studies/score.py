@@ -1,18 +1,24 @@
 """Fit one configuration and score it against the truth."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from nmmr.benchmarks.base import Benchmark, Target
-from nmmr.data.sample import Sample
+from nmmr.data.sample import Sample, with_constant
 from nmmr.errors import FitError
 from nmmr.methods.base import Bridge, Method
 from nmmr.records import Record
+from nmmr.regression.features import pair_products
 from nmmr.studies.validation import fresh_loss, split_loss
 from nmmr.training.stacking import clock
+
+CALIBRATED_ROWS = 10_000
+CROSSED_COLUMNS = 10
 
 _TARGETS: list[tuple[Benchmark, int, Target]] = []
 
@@ -32,6 +38,31 @@ def own_rows(target: Target, draws: int, seed: int) -> Target:
     return replace(target, rows=target.rows[torch.as_tensor(chosen)], response=None)
 
 
+@lru_cache(1)
+def calibrated(target: Target) -> Target:
+    """A few of the rows, weighted to stand for all of them (the regression estimator of Deville and Sarndal 1992).
+
+    With f a row's columns, their products and a constant, the weights are the nearest to 1 that give f its mean over
+    all the rows. So the average of a quadratic h is the same, and that of a smooth one nearly so.
+    A truth that is the mean over these very rows needs them all.
+    """
+    rows = target.rows
+    if target.grid is None or target.truth is None or target.response or rows.has_blocks or rows.weights is not None:
+        return target
+    if len(rows) <= CALIBRATED_ROWS:
+        return target
+
+    def features(part: Sample) -> Tensor:
+        columns = torch.cat([part.proxies, part.instruments, part.covariates], 1)
+        return with_constant(torch.cat([columns, pair_products(columns[:, :CROSSED_COLUMNS])], 1))
+
+    few = rows[:CALIBRATED_ROWS]
+    own = features(few)
+    gap = len(few) * (rows.mean(features) - own.mean(0))
+    weights = 1 + torch.linalg.lstsq(own.T, gap[:, None], driver="gelsd").solution[:, 0]
+    return replace(target, rows=replace(few, weights=weights))
+
+
 def fit_and_score(
     benchmark: Benchmark, method: Method, sample: Sample, seed: int, *, split: bool = False, encoding: Any = None
 ) -> tuple[Record, Bridge]:
@@ -44,7 +75,7 @@ def fit_and_score(
     bridge = fit(sample)
     seconds = clock() - start
     target = own_rows(target_of(benchmark, max(method.score_draws, Method.score_draws)), method.score_draws, seed)
-    metrics, curve = score(bridge, target, benchmark.error_scale(sample), sample.device)
+    metrics, curve = score(bridge, calibrated(target), benchmark.error_scale(sample), sample.device)
     if split or target.truth is None:
         metrics["held_out_loss"] = split_loss(fit, sample, seed)
     else:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-lazy from nmmr.data.blocks import Block
+if TYPE_CHECKING:
+    from nmmr.data.blocks import Block
 
 
 @dataclass(frozen=True)
