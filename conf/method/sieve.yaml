@@ -1,3 +1,4 @@
-defaults: [_evidence, _self_]
+defaults: [_evidence, _relevance, _self_]
 _target_: nmmr.methods.sieve.Sieve
 knots: 8
+ridge: 30.0

@@ -14,6 +14,8 @@ import torch
 
 THREADED_ROWS = 100_000
 """A larger table fills the cores with threads. A smaller one gains little from them, and is shared among processes."""
+THREADED_PRODUCTS = 10**9
+"""So does one whose rows times the square of its columns exceed this."""
 
 _LOCK = threading.RLock()
 
@@ -39,10 +41,10 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 @contextmanager
-def cores_for(rows: int) -> Iterator[int]:
+def cores_for(rows: int, columns: int = 1) -> Iterator[int]:
     """Use torch's number of threads either as threads or as processes. Gives the number of processes."""
     cores = torch.get_num_threads()
-    threaded = rows > THREADED_ROWS
+    threaded = rows > THREADED_ROWS or rows * columns**2 > THREADED_PRODUCTS
     torch.set_num_threads(cores if threaded else 1)
     try:
         yield 1 if threaded else cores

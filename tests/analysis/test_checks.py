@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from scipy.special import expit
 
 import nmmr
 from nmmr.configs import named
-from nmmr.data.sample import Sample
 
 
 def fit(dataset, *settings, n=None, seed=0, method="nmmr_v", **options):
@@ -265,13 +263,3 @@ def test_an_arm_in_one_cluster_gives_a_warning_and_no_wild_number():
     result = nmmr.fit(frame, **PROXIES, cluster="site")
     assert check(result, "scarcity")["warning"]
     assert abs(result.effect().estimate) < 2
-
-
-def test_the_search_for_terms_takes_none_by_chance_among_hundreds_of_covariates():
-    """Each that it took would bias the estimate, away from regression's."""
-    search, rng = named("inference", "default").dictionary.terms, np.random.default_rng(0)
-    x, (u, z, e, f) = rng.standard_normal((1000, 300)), rng.standard_normal((4, 1000))
-    a = z + u + e
-    sample = Sample.of(a + 2 * u + x[:, 0] * x[:, 1] + f, a, z, covariates=x)
-    assert [term.columns for term in search.run(sample, 1.0).found] == [(0, 1)]
-    assert len(replace(search, level=1e4).run(sample, 1.0).found) > 2

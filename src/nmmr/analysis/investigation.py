@@ -137,7 +137,7 @@ def _grids(posed: Posed) -> list[Any]:
 
 def investigate(read: Columns, request: Request, progress: Callable[[str], None] = lambda stage: None) -> Investigated:
     """All input is checked before any training."""
-    with cores_for(len(read)) as cores:
+    with cores_for(len(read), len(read.roles.covariates)) as cores:
         if read.blocks:
             _ask_all(read, request)
         columns, encoders = encode(read, request, cores, progress)
@@ -235,7 +235,7 @@ def leave_each_out(columns: Columns | None, request: Request, findings: Findings
     for name in spare(roles):
         assert columns is not None
         try:
-            with cores_for(len(columns)) as cores:
+            with cores_for(len(columns), len(roles.covariates)) as cores:
                 again, _ = _findings(replace(columns, roles=roles.without(name)), request, cores)
         except (DataError, FitError) as error:
             rows = [[*found, LeftOut(name, problem=str(error))] for found in rows]

@@ -21,7 +21,7 @@ from nmmr.inference.first_stage import FirstStageRecipe
 from nmmr.inference.repeats import Estimates, Repeats, Split
 from nmmr.inference.span import Span
 from nmmr.methods.base import Bridge, CrossFit, Method
-from nmmr.parallel import seeded
+from nmmr.parallel import THREADED_ROWS, seeded
 from nmmr.settings import settings
 
 
@@ -191,7 +191,9 @@ class Inference:
             return PlugIn.zero(training, estimands)
 
         def fit(numbers: Sequence[int]) -> list[Bridge]:
-            bridges = method.together([cross_fit.fits[number] for number in numbers])
+            fits = [cross_fit.fits[number] for number in numbers]
+            # Large fits gain nothing from a stack, in which all would hold their memory at once.
+            bridges = method.together(fits) if len(training) <= THREADED_ROWS else [each() for each in fits]
             return [Bridge(Flattened(h, training.treatment.mean(0))) for h in bridges] if problem.straight else bridges
 
         return PlugIn.across(folds, fit, training, estimands, cores)

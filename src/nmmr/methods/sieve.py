@@ -1,8 +1,11 @@
 """Sieve two-stage least squares (Newey and Powell 2003), on natural cubic splines, with a ridge."""
 
+from dataclasses import replace
+
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn.functional import pad
 
 from nmmr.data.sample import Sample, with_constant
 from nmmr.errors import Unsupported
@@ -13,10 +16,11 @@ from nmmr.modules import PlainModule
 from nmmr.regression.evidence import Evidence
 from nmmr.regression.features import Features, outer
 from nmmr.regression.projection import project
-from nmmr.regression.relevance import PILOT_ROWS
+from nmmr.regression.relevance import PILOT_ROWS, Relevance
 from nmmr.settings import settings
 
 MOST_COLUMNS = 100
+CROSSED_SPLINES = 5
 
 
 class Spline(PlainModule):
@@ -50,7 +54,15 @@ class Terms(PlainModule):
         bent = [spline(column) for spline, column in zip(self.splines, columns.T, strict=True)]
         if len(bent) == 1:
             return bent[0]
-        return torch.cat([*bent, outer(columns[:, :1], torch.cat([columns[:, 1:], *bent[:5]], 1))], 1)
+        return torch.cat([*bent, outer(columns[:, :1], torch.cat([columns[:, 1:], *bent[:CROSSED_SPLINES]], 1))], 1)
+
+    def factors(self, weights: Tensor) -> list[Tensor]:
+        """From the last columns' `weights`, one for each term: of the first column, of the others, and of products."""
+        weights = pad(weights, (len(self.splines) - len(weights), 0), value=1)
+        bent = [weight.expand(spline.basis.shape[1]) for weight, spline in zip(weights, self.splines, strict=True)]
+        if len(bent) == 1:
+            return bent
+        return [bent[0], torch.cat(bent[1:]), torch.cat([weights[1:], *bent[:CROSSED_SPLINES]])]
 
 
 class SplineFit(PlainModule):
@@ -64,6 +76,9 @@ class SplineFit(PlainModule):
 @settings
 class Sieve(Method):
     knots: PositiveInt
+    ridge: PositiveFloat
+    """Of the first stage."""
+    relevance: Relevance
     evidence: Evidence
 
     def solve(self, sample: Sample) -> Bridge:
@@ -72,10 +87,16 @@ class Sieve(Method):
         pilot = sample.subsample(PILOT_ROWS)
         given = Terms.fit(pilot.conditioning, self.knots + 2)
         terms = Terms.fit(pilot.regressors, self.knots)
-        blocks: list[Features] = [LinearBlock(), lambda rows: terms(rows.regressors)]
+        weights = self.relevance.weights(pilot)
+        groups = terms.factors(weights)
+        factors = torch.cat(groups)
+        given_factors = torch.cat(given.factors(weights))
+        blocks: list[Features] = [LinearBlock(), lambda rows: terms(rows.regressors) * factors]
 
         def moments(rows: Sample) -> Tensor:
-            return torch.cat([with_constant(rows.conditioning), given(rows.conditioning)], 1)
+            return torch.cat([with_constant(rows.conditioning), given(rows.conditioning) * given_factors], 1)
 
-        posterior = self.evidence.maximise(project(sample, pilot, blocks, moments, ridge=1e-3))
-        return Bridge(SplineFit(terms, posterior.coefficients))
+        data = project(sample, pilot, blocks, moments, ridge=self.ridge)
+        sizes = [data.sizes[0], *(len(group) for group in groups if len(group))]
+        coefficients = self.evidence.maximise(replace(data, sizes=sizes)).coefficients
+        return Bridge(SplineFit(terms, coefficients * pad(factors, (sizes[0], 0), value=1)))

@@ -16,10 +16,10 @@ from torch import Tensor
 
 from nmmr.data.sample import Sample, with_constant
 from nmmr.data.scaling import tamed
-from nmmr.kernels.gaussian import inverse_root
+from nmmr.regression.scans import PLACES, Regression, Shape, best_peaks, best_step
 from nmmr.settings import settings
 
-SHAPES: list[Callable[[Tensor], Tensor]] = [
+SHAPES: list[Shape] = [
     torch.square,
     torch.abs,
     lambda x: (2 * x).tanh(),
@@ -28,17 +28,21 @@ SHAPES: list[Callable[[Tensor], Tensor]] = [
 ]
 LEADING = 4
 """The columns of each role that terms are chosen for."""
+FIRST_LOOK = 0.5
+"""The share of the critical value that a rough statistic must reach for the exact one to be computed."""
 
 
 @dataclass(frozen=True)
 class Term:
-    """A function of the product of some covariates."""
+    """A function of the product of some covariates, times any `parent` term."""
 
     columns: tuple[int, ...]
-    shape: Callable[[Tensor], Tensor] = torch.clone
+    shape: Shape = torch.clone
+    parent: Term | None = None
 
     def __call__(self, covariates: Tensor) -> Tensor:
-        return self.shape(covariates[:, self.columns].prod(1))
+        own = self.shape(covariates[:, self.columns].prod(1))
+        return own if self.parent is None else own * self.parent(covariates)
 
 
 @dataclass(frozen=True)
@@ -59,29 +63,6 @@ class Terms:
         return list(dict.fromkeys(column for term in self.found for column in term.columns))
 
 
-class Regression:
-    """An orthonormal basis that grows a column at a time, and what it leaves of the targets."""
-
-    def __init__(self, columns: Tensor, targets: Tensor) -> None:
-        self.basis = columns @ inverse_root(columns.T @ columns, 1e-10)
-        self.left = self.residualise(targets)
-
-    def residualise(self, columns: Tensor) -> Tensor:
-        return columns - self.basis @ (self.basis.T @ columns)
-
-    def add(self, column: Tensor) -> Tensor:
-        rest = self.residualise(column[:, None])
-        unit = rest / rest.norm()
-        self.basis = torch.cat([self.basis, unit], 1)
-        self.left = self.left - unit @ (unit.T @ self.left)
-        return unit
-
-    def wald(self, cross: Tensor, energy: Tensor) -> Tensor:
-        """For the target that it predicts best, from a candidate's products with the residuals and with itself."""
-        noise = self.left.square().sum(0).clamp(min=1e-6) / (len(self.left) - self.basis.shape[1])
-        return ((cross.square() / noise).amax(-1) / energy).where(energy > 1e-3, 0)
-
-
 @settings
 class TermSearch:
     least_wald: PositiveFloat
@@ -93,6 +74,10 @@ class TermSearch:
     """The terms that a first look keeps."""
     most_tripled: NonNegativeInt
     """The covariates among which products of three are tried."""
+    peak_widths: list[PositiveFloat]
+    """Of the Gaussian peaks that are tried along each covariate, in its standard deviations."""
+    generations: NonNegativeInt
+    """How many times the terms so far are tried times each covariate, as in Friedman's (1991) MARS."""
 
     def run(self, rows: Sample, dependence: float, targets: Tensor | None = None) -> Terms:
         """The `targets`, (n, count), are the leading columns of every other role unless given."""
@@ -111,28 +96,33 @@ class TermSearch:
 
         A term that predicts the treatment by chance is a collider: removing it makes Z follow the confounder.
         """
-        terms = (1 + len(SHAPES)) * covariates + comb(covariates, 2) + comb(min(covariates, self.most_tripled), 3)
+        parents = self.most_terms if self.generations else 0
+        of_each = 1 + len(SHAPES) + len(self.peak_widths) * len(PLACES) + parents
+        terms = of_each * covariates + comb(covariates, 2) + comb(min(covariates, self.most_tripled), 3)
         quantile = NormalDist().inv_cdf(self.level / (2 * max(1, terms * targets)))
         return max(self.least_wald, quantile**2)
 
     def select(self, fit: Regression, covariates: Tensor, least: float, room: int) -> list[Term]:
-        chosen: list[Term] = []
-        pool = self.shortlist(fit, covariates)
-        values = fit.residualise(torch.stack([term(covariates) for term in pool], 1))
-        while len(chosen) < room:
-            wald, best = fit.wald(values.T @ fit.left, values.square().sum(0)).max(0)
-            if wald < least:
-                break
-            unit = fit.add(values[:, best])
-            values -= unit @ (unit.T @ values)
-            chosen.append(pool[best])
+        first_look = FIRST_LOOK * least
+        pool = [*self.shortlist(fit, covariates), *self.peaks(fit, covariates, first_look)]
+        chosen = forward_selection(fit, covariates, pool, least, room)
 
         # A jump shows first as a smooth term, and no sum of those removes it.
         for column in dict.fromkeys(term.columns for term in chosen if len(term.columns) == 1):
             while len(chosen) < room and (found := best_step(fit, covariates[:, column[0]]))[0] >= least:
                 chosen.append(Term(column, found[1]))
                 fit.add(chosen[-1](covariates))
+
+        for _ in range(self.generations if chosen else 0):
+            pool = [*self.peaks(fit, covariates, first_look), *offspring(fit, covariates, chosen, first_look)]
+            added = forward_selection(fit, covariates, pool, least, room - len(chosen))
+            if not added:
+                break
+            chosen += added
         return chosen
+
+    def peaks(self, fit: Regression, covariates: Tensor, least: float) -> list[Term]:
+        return [Term((column,), shape) for column, shape in best_peaks(fit, covariates, self.peak_widths, least)]
 
     def shortlist(self, fit: Regression, covariates: Tensor) -> list[Term]:
         """The shapes and products that look best alone. The plain values of a tamed column count as a shape."""
@@ -153,9 +143,30 @@ class TermSearch:
         return [terms[index] for index in order[: self.candidates].tolist()]
 
 
-def best_step(fit: Regression, column: Tensor) -> tuple[float, Callable[[Tensor], Tensor]]:
-    values, order = column.sort()
-    energy = torch.arange(1, len(order) + 1).to(column) - fit.basis[order].cumsum(0).square().sum(1)
-    wald, place = (fit.wald(fit.left[order].cumsum(0), energy)[:-1] * (values.diff() > 0)).max(0)
-    cut = values[place : place + 2].mean()
-    return float(wald), lambda new: (new > cut).to(new)
+def forward_selection(fit: Regression, covariates: Tensor, pool: list[Term], least: float, room: int) -> list[Term]:
+    """Add to the `fit` the term with the largest Wald statistic, for as long as that reaches `least`."""
+    chosen: list[Term] = []
+    if not pool:
+        return chosen
+    values = fit.residualise(torch.stack([term(covariates) for term in pool], 1))
+    while len(chosen) < room:
+        wald, best = fit.wald(values.T @ fit.left, values.square().sum(0)).max(0)
+        if wald < least:
+            break
+        unit = fit.add(values[:, best])
+        values -= unit @ (unit.T @ values)
+        chosen.append(pool[best])
+    return chosen
+
+
+def offspring(fit: Regression, covariates: Tensor, parents: list[Term], least: float) -> list[Term]:
+    """The products of a parent and a covariate whose Wald statistic reaches `least` at a first look."""
+    squares = covariates.square()
+    found = []
+    for parent in parents:
+        values = parent(covariates)
+        cross = covariates.T @ (values[:, None] * fit.left)
+        energy = (values - values.mean()).square() @ squares
+        columns = (fit.wald(cross, energy) >= least).nonzero()[:, 0].tolist()
+        found += [Term((column,), parent=parent) for column in columns]
+    return found

@@ -14,7 +14,7 @@ from pyarrow import compute
 from nmmr.tables.column import Column, widened
 from nmmr.tables.dates import DATE_LIKE, as_days
 from nmmr.tables.files.header import Cells, tidy
-from nmmr.tables.text_cells import TEXT, TextCells, as_numbers
+from nmmr.tables.text_cells import TEXT, TextCells, as_numbers, number_fits, proved_marks
 
 SAS_ZERO = 2.0**-260
 """What pandas makes of a zero in a SAS transport file."""
@@ -23,11 +23,11 @@ CODE = r"-?(?:0|[1-9]\d{0,14})(?:\.0|\.\d*[1-9]|\d*e-\d+)?"
 BLANKS = ["", "NA", "."]
 
 
-def _plain_numbers(name: str, cells: pd.Series, marks: set[str]) -> Column | None:
+def _plain_numbers(cells: pd.Series, marks: set[str]) -> Column | None:
     """The quick way, for text that is bare numbers with a decimal mark that its first cells prove."""
     if not (isinstance(cells.dtype, pd.StringDtype) or cells.dtype == TEXT):
         return None
-    proved = TextCells(name, cells.iloc[:200]).marks
+    proved = proved_marks(number_fits(cells.iloc[:200]))
     array = pa.array(cells)
     if len(proved) > 1 or (proved != {"."} and compute.any(compute.match_substring(array, ".")).as_py()):
         return None
@@ -74,7 +74,7 @@ def parse_columns(
     marks: set[str] = set()
     for name, cells in source.frame.items():
         wanted = name in categorical
-        if column := _typed(cells, wanted) or (None if wanted else _plain_numbers(name, cells, marks)):
+        if column := _typed(cells, wanted) or (None if wanted else _plain_numbers(cells, marks)):
             columns[name] = column
             dated += [name] * (cells.dtype.kind == "M")
             timed += [name] * (cells.dtype.kind == "m")

@@ -21,6 +21,21 @@ DECORATIONS = {"\u2212": "-", r"^\((.*)\)$": r"-\1", "^(-?)[$€£] ?": r"\1", "
 GENOTYPE = re.compile(r"(?:([a-z])/?\1 ?)+")
 
 
+def matches(cells: pd.Series, pattern: str) -> Any:
+    found = compute.match_substring_regex(pa.array(cells), f"^(?:{pattern})$")
+    return found.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def number_fits(cells: pd.Series) -> dict[str, Any]:
+    """By decimal mark, whether each cell is a number."""
+    return {mark: matches(cells, pattern) for mark, pattern in NUMBER.items()}
+
+
+def proved_marks(fits: dict[str, Any]) -> set[str]:
+    """The decimal marks without which some cell would be no number."""
+    return {mark for mark, other in (".,", ",.") if (fits[mark] & ~fits[other]).any()}
+
+
 class TextCells:
     """A column of text, through its distinct cells."""
 
@@ -38,14 +53,12 @@ class TextCells:
         self.missing = self.cells.str.lower().isin(MISSING).to_numpy()
         for pattern, replacement in DECORATIONS.items():
             self.bare = self.bare.str.replace(pattern, replacement, regex=True)
-        self.fits = {mark: self.match(pattern, self.bare) for mark, pattern in NUMBER.items()}
+        self.fits = number_fits(self.bare)
         self.number = self.fits["."] | self.fits[","]
-        self.marks = {mark for mark, other in (".,", ",.") if (self.fits[mark] & ~self.fits[other]).any()}
-        """The decimal marks that some cell proves."""
+        self.marks = proved_marks(self.fits)
 
-    def match(self, pattern: str, cells: pd.Series | None = None) -> Any:
-        found = compute.match_substring_regex(pa.array(self.cells if cells is None else cells), f"^(?:{pattern})$")
-        return found.to_numpy(zero_copy_only=False)
+    def match(self, pattern: str) -> Any:
+        return matches(self.cells, pattern)
 
     def mostly(self, kind: Any) -> bool:
         """Whether most rows, or most distinct cells, are of a kind."""
