@@ -49,7 +49,7 @@ pyarrow.csv.write_csv(pyarrow.table(pd.DataFrame(x).add_prefix("x").assign(a=a, 
 """
 PANEL_PEER = """
 import sys, pandas as pd, pyfixest
-pyfixest.feols("y ~ x | unit + year | a ~ z", pd.read_csv(sys.argv[1]), vcov={"CRV1": "unit"}).summary()
+pyfixest.feols("y ~ x + [a ~ z] | unit + year", pd.read_csv(sys.argv[1]), vcov={"CRV1": "unit"}).summary()
 """
 
 

@@ -53,7 +53,7 @@ def test_two_sls_equals_pyfixests_default():
     import pyfixest
 
     frame = panel(1)
-    theirs = pyfixest.feols("y ~ x | unit + year | a ~ z", frame, vcov="hetero", weights="weight")
+    theirs = pyfixest.feols("y ~ x + [a ~ z] | unit + year", frame, vcov="hetero", weights="weight")
     found = nmmr.fit(
         frame, **INSTRUMENT, covariates="x", weights="weight", absorb=["unit", "year"], method="two_sls"
     ).slope()

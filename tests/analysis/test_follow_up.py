@@ -259,3 +259,13 @@ def test_bad_times_are_refused(times, cause):
     case = posed("survival", 300)
     with pytest.raises(nmmr.DataError, match=cause):
         line(case.frame, **case.options).survival(times)
+
+
+@pytest.mark.parametrize(("horizon", "is_scarce"), [(0.03, True), (1.0, False)])
+def test_few_events_by_the_horizon_are_named(base, horizon, is_scarce):
+    rng = np.random.default_rng(0)
+    frame = base.assign(a=base.a > 0, seen=1)
+    frame["y"] = rng.exponential(np.where(frame.a, 10, 1))
+    warnings = line(frame, **PROXIES, event="seen", horizon=horizon).to_dict()["warnings"]
+    count = (frame.a & (frame.y <= horizon)).sum()
+    assert any(f"only {count} events in one arm" in text for text in warnings) == is_scarce

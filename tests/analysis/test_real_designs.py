@@ -104,7 +104,7 @@ def test_singletons_are_dropped_repeatedly_as_in_pyfixest():
     frame.loc[[0, 500], "year"] = 9
     result = nmmr.fit(frame, **INSTRUMENT, absorb=["person", "year"], method="two_sls")
     with pytest.warns(UserWarning, match="singleton"):
-        theirs = pyfixest.feols("y ~ 1 | person + year | a ~ z", frame, vcov="hetero")
+        theirs = pyfixest.feols("y ~ 1 + [a ~ z] | person + year", frame, vcov="hetero")
     assert (result.slope().estimate, result.slope().se) == pytest.approx((theirs.coef()["a"], theirs.se()["a"]), 1e-6)
     assert result.rows_used == 398
     assert "Dropped 402 of 800 rows as singletons" in result.warnings[0]
@@ -167,7 +167,7 @@ def test_a_copy_flips_both_residuals_by_cluster_and_is_scored(cli, tmp_path):
     rest = {"treatment_proxies": [], "outcome_proxies": [], "categorical": [], "drop_missing": False}
     copy = Copies(path=tmp_path / "t.csv", **roles, **rest).sample(200, 0)
     first = pyfixest.feols("a ~ z + x | person", frame).resid()
-    second = pyfixest.feols("y ~ x | person | a ~ z", frame)
+    second = pyfixest.feols("y ~ x + [a ~ z] | person", frame)
     moved = copy.treatment[:, 0].numpy() - frame.a.to_numpy()
     flipped = (np.abs(moved) > 1e-9).reshape(100, 2)
     assert (flipped[:, 0] == flipped[:, 1]).all()

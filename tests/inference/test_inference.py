@@ -16,7 +16,7 @@ from scipy.stats import t
 
 import nmmr
 from nmmr.analysis.moment_check import shape_test
-from nmmr.configs import named
+from nmmr.configs import built_in_defaults, named
 from nmmr.data.sample import Sample
 from nmmr.data.scaling import Scaler
 from nmmr.inference.cross_fitting import PlugIn
@@ -275,7 +275,8 @@ def test_the_first_stage_f_of_a_rare_instrument_allows_for_leverage_and_few_rows
     assert check(result, "strength")["statistic"] == pytest.approx(expected, rel=1e-3)
 
 
-def test_the_moment_test_allows_for_bends_that_a_straight_line_leaves(base):
+def test_the_moment_test_allows_for_bends_that_a_straight_line_leaves(base, monkeypatch):
+    monkeypatch.setitem(built_in_defaults("inference", "default"), "learner", None)
     z = base.z - base.u > 0
     a = 2 * z + base.x + base.u / 2
     frame = base.assign(z=z, a=a, y=a**2 + base.u)
@@ -349,6 +350,7 @@ def test_the_correction_runs_on_several_threads():
     code += "sample = standardised('random', 10_000, 'design=1013'); "
     code += "print(float(corrected(sample, lambda rows: rows.outcome * 0).estimate[0]))"
     environment = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    environment["OMP_WAIT_POLICY"] = "PASSIVE"  # or its threads spin while another test holds a core
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT / "tests", env=environment, capture_output=True, timeout=120, check=True
     )

@@ -56,7 +56,7 @@ def test_a_lack_of_memory_is_named(cli, tmp_path, monkeypatch):
         raise MemoryError
 
     base_table(200).to_csv(tmp_path / "t.csv")
-    monkeypatch.setattr("nmmr.tables.files.text.read_text", exhaust)
+    monkeypatch.setattr("nmmr.tables.files.formats.read_text", exhaust)
     status, _, err = cli(*COMMAND)
     assert status == 1
     assert "out of memory" in err

@@ -18,6 +18,7 @@ from nmmr.configs import named
 from nmmr.methods.base import Bridge
 from nmmr.methods.nmmr.evidence_learner import EvidenceLearner
 from nmmr.methods.two_sls import TwoStageLeastSquares
+from nmmr.studies.score import calibrated
 
 QUIET = ["wandb.mode=disabled", "out=o"]
 SWEEP = ["-m", "method=two_sls,nmmr_v", "dataset=binary", "n=200", "seed=0,1", "wandb.mode=disabled"]
@@ -285,7 +286,7 @@ def test_a_kept_model_predicts_the_runs_curve_and_a_missing_one_is_made_up(cli, 
         nmmr.load_model(folder)
     assert "1 to do" in cli(*run, "save_model=true")[1]
     assert "0 to do" in cli(*run, "save_model=true")[1]
-    target = named("dataset", "binary").target(100_000)
+    target = calibrated(named("dataset", "binary").target(100_000))
     expected = records(tmp_path / "o")[folder.name]["curve"]["estimate"]
     assert nmmr.load_model(folder).mean_at(target.grid, target.rows).tolist() == pytest.approx(expected)
     cli(*run, "overwrite=true")

@@ -70,8 +70,9 @@ def test_double_precision_a_logger_and_a_checkpoint(cli, tmp_path):
 def test_every_rival_network_obeys_the_trainer(cli, tmp_path, setting):
     sweep = "-m", "method=cevae,deep_gmm,deep_iv,dfpv,iw_mm", "dataset=binary,sigmoid", "n=100", "wandb.mode=disabled"
     short = [f"method.{key}=8" for key in ("steps", "training.steps", "first_stage.steps", "ratio.training.steps")]
+    gentle = "method.ratio.form=neural", "method.training.learning_rate=0.005"
     for out, settings in (("plain", []), ("set", [setting])):
-        status, _, err = cli(*sweep, *short, "method.ratio.form=neural", *settings, f"out={out}")
+        status, _, err = cli(*sweep, *short, *gentle, *settings, f"out={out}")
         assert status == 0, err
     plain, changed = ({r["metrics"].get("c_mse") for r in records(tmp_path / out).values()} for out in ("plain", "set"))
     assert (len(changed), plain & changed) == (9, {None})

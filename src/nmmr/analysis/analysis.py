@@ -160,8 +160,9 @@ def _own_checks(estimation: Estimation, answer: Answer, index: int) -> list[Diag
     rows = question.asked.treatment.sample
     units = found.source.effective_units
     follow_up = estimation.table.follow_up
-    two_values = None if follow_up and follow_up.timed else question.bounds
-    scarcity = diagnostics.describe_scarcity(rows, units, two_values, discrete=question.discrete)
+    events = follow_up.events if follow_up else None
+    two_values = question.bounds if events is None else None
+    scarcity = diagnostics.describe_scarcity(rows, units, two_values, events, discrete=question.discrete)
     if estimation.request.for_hazard:
         return [*scarcity]
     main = _main_combination(estimation, answer, index)

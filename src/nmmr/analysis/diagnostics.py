@@ -153,10 +153,14 @@ def describe_gap(curve: Curve, line: Curve | None, contrasts: list[tuple[Value, 
 
 
 def describe_scarcity(
-    sample: Sample, effective_units: float, bounds: tuple[float, float] | None, *, discrete: bool
+    sample: Sample, effective_units: float, bounds: tuple[float, float] | None, events: Tensor | None, *, discrete: bool
 ) -> list[Diagnostic]:
-    """Even a small-sample interval needs some clusters in each arm, and some rows with each outcome."""
-    parts = [sample[rows] for rows in arm_rows(sample)] if discrete else [sample]
+    """Even a small-sample interval needs some clusters in each arm, and some rows with each outcome.
+
+    For a censored time, the `events` mark the rows that have one up to the horizon.
+    """
+    arms: list[Tensor | slice] = [*arm_rows(sample)] if discrete else [slice(None)]
+    parts = [sample[rows] for rows in arms]
     where = " in one arm" if discrete else ""
     shortages = []
     unit = "rows" if sample.clusters is None else "clusters" if sample.periods is None else "blocks of time"
@@ -167,8 +171,10 @@ def describe_scarcity(
         varied = "treatment varies" if sample.proximal else "instruments vary"
         shortages.append((round(effective_units), f"or so {unit} in which the {varied}"))
     if bounds:
-        events = min(int((part.outcome == end).sum()) for part in parts for end in bounds)
-        shortages += [(events, f"rows with the rarer outcome{where}")] * (events < FEW)
+        rarer = min(int((part.outcome == end).sum()) for part in parts for end in bounds)
+        shortages += [(rarer, f"rows with the rarer outcome{where}")] * (rarer < FEW)
+    if events is not None and (fewest := min(int(events[rows].sum()) for rows in arms)) < FEW:
+        shortages.append((fewest, f"events{where}"))
     advice = "intervals are likely too narrow. Read them as a lower bound on the uncertainty."
     return [Diagnostic("scarcity", True, f"With only {few} {what}, {advice}", few) for few, what in shortages]
 

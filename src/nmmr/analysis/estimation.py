@@ -81,11 +81,10 @@ class Estimation:
     def as_hazards(self, found: Estimates) -> Estimates:
         """In place of each level of a linear fit, the events per unit of time had everyone received that value."""
         follow_up = self.table.follow_up
-        assert follow_up is not None
+        assert follow_up is not None and follow_up.events is not None
         sample = found.source.span.sample
         time = follow_up.values.clamp(max=follow_up.horizon or torch.inf)
-        seen = follow_up.seen & (time == follow_up.values)
-        time, seen, arms = (part.to(sample.device) for part in (time, seen, arm_codes(self.table)))
+        time, seen, arms = (part.to(sample.device) for part in (time, follow_up.events, arm_codes(self.table)))
         levels = [each for each in found.source.plug_in.estimands if isinstance(each, Levels)]
         values, influence = hazard_levels(sample, time, seen, arms, levels)
         covariance = sample.covariance_of_sum([influence / self.scaler.spread]).tolist()

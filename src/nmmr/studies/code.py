@@ -45,7 +45,7 @@ def code_digest(names: Sequence[str], folders: Sequence[Path]) -> str:
                 hashes[module], imported = _read(path.read_bytes(), package)
             except SyntaxError as error:
                 raise DataError(f"{path}, line {error.lineno}: {error.msg}.") from error
-            if not is_library:
+            if not is_library and module != "nmmr":  # which only names all the others, lazily
                 queue += [name for name in imported if name not in queue]
     return digest(hashes)
 

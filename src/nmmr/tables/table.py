@@ -55,6 +55,11 @@ class FollowUp:
     timed: bool
     horizon: float | None = None
 
+    @property
+    def events(self) -> torch.Tensor | None:
+        """For a time, the rows whose event was seen by the horizon."""
+        return self.seen & (self.values <= (self.horizon or torch.inf)) if self.timed else None
+
 
 @dataclass(frozen=True)
 class Table:
