@@ -1,6 +1,8 @@
 """What the Lightning loop does around a user's own network."""
 
 import signal
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -117,3 +119,16 @@ def test_training_leaves_sigterm_to_the_launcher():
 
 def test_a_trainer_that_allows_no_step_fails_rather_than_hangs(cli):
     assert "allow no step" in cli(*RUN, "+trainer.max_epochs=0")[2]
+
+
+def test_lightning_loads_without_what_only_its_metrics_need_and_those_still_work():
+    code = """
+import sys, nmmr.training
+assert not {"matplotlib", "scipy.stats", "transformers"} & set(sys.modules)
+assert (sys.get_lazy_imports(), sys.get_lazy_imports_filter()) == ("normal", None)
+import scipy.signal, torch, torchmetrics
+print(float(torchmetrics.MeanSquaredError()(torch.zeros(2), torch.full((2,), 3.0))))
+print(*scipy.signal.find_peaks([0, 1, 0])[0])
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout.split() == ["9.0", "1"], done.stderr
