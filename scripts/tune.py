@@ -2,7 +2,7 @@
 
 The first trial is the method's present settings, and the rest are drawn from conf/tuning/rivals.yaml. Trials are ranked
 within each design, and the best has the lowest mean rank. The truth plays no part in that. As the score is
-noisy, adopt its choice only if that also lowers the c-MSE on these designs by a tenth.
+noisy, adopt a trial only if it gains two standard errors on the present settings, and lowers the c-MSE.
 """
 
 import argparse
