@@ -27,8 +27,6 @@ deep:
       - {rows: 150000, steps: 900, batch_size: 2048, units: 64, frequencies: 48, smoothness: 0.9}
     means_share: 0.4
     reduced_form_share: 0.4
-    epochs: 35
-    fewest_steps: 300
     training:
       matrix_rate: 0.1
       embedding_rate: 0.04

@@ -117,15 +117,6 @@ def test_a_round_stays_only_if_there_are_rows_for_it_and_they_gain(monkeypatch, 
     assert len(grown.towers.blocks) == blocks
 
 
-@pytest.mark.parametrize(("n", "share", "steps"), [(500, 1, 300), (500, 0.4, 240), (2560, 1, 350), (5000, 1, 600)])
-def test_few_rows_get_fewer_steps(monkeypatch, n, share, steps):
-    learners = []
-    monkeypatch.setattr("nmmr.methods.nmmr.deep.growth.train", lambda learner, device: learners.append(learner))
-    data = Regression((), torch.zeros(n, 1), Folds(torch.arange(n) % 4, n))
-    DEEP.growth.fit(torch.nn.Linear(1, 1), data, share)
-    assert [learner.steps for learner in learners] == [steps]
-
-
 def test_slopes_by_level_and_by_many_waves_are_learnt():
     rng = np.random.default_rng(0)
     x, (u, z, e), level = rng.standard_normal((4000, 14)), rng.standard_normal((3, 4000)), rng.integers(30, size=4000)

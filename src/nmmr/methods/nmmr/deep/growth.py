@@ -44,9 +44,6 @@ class Growth:
     means_share: PositiveFloat
     reduced_form_share: PositiveFloat
     """The shares of each round's steps that those two networks take."""
-    epochs: PositiveInt
-    fewest_steps: PositiveInt
-    """On few rows, a round ends early after that many passes over them, once it has had this many steps."""
     training: DeepTraining
 
     def fit[Model: nn.Module](self, model: Model, data: Regression, share: float = 1) -> Model:
@@ -62,8 +59,7 @@ class Growth:
         return best
 
     def train[Model: nn.Module](self, model: Model, data: Regression, plan: Round, share: float) -> Model:
-        enough = max(self.fewest_steps, self.epochs * len(data.targets) // plan.batch_size)
-        steps = min(enough, max(1, round(share * plan.steps)))
+        steps = max(1, round(share * plan.steps))
         schedule = Schedule(steps, self.training.learning_rate, 0, plan.batch_size)
         train(DeepLearner(model, data, schedule, self.training), data.targets.device)
         return model
