@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["pandas", "pytorch_lightning", "hydra", "nmmr.api", "nmmr.training"])
+CONTEXT.set_forkserver_preload(["pandas", "hydra", "nmmr.api", "nmmr.training"])
 
 
 class Python:

@@ -26,3 +26,4 @@ correction:
   weak_prior: 1.0
 learner: nmmr_v
 product_bound: 1.0
+unconfounded_factor: 2.0

@@ -8,7 +8,7 @@ from linearmodels.iv import IV2SLS
 
 import nmmr
 from nmmr.benchmarks.applied import APPLIED
-from nmmr.configs import named
+from nmmr.configs import built_in_defaults, named
 
 ADJUSTED = {"treatment": "a", "outcome": "y", "assume_unconfounded": True}
 SINGLE = {"treatment": "a", "outcome": "y", "outcome_proxies": ["w"], "single_proxy": True}
@@ -123,3 +123,16 @@ def test_other_methods_adjust_too(base, method):
 def test_what_cannot_be_answered_says_why(base, options, cause):
     with pytest.raises(nmmr.DataError, match=cause):
         nmmr.fit(base.assign(a=base.a > 0), **options)
+
+
+@pytest.mark.parametrize("is_unconfounded", [True, False])
+def test_plain_adjustment_alone_has_the_wider_bound_on_what_is_unlearnt(base, monkeypatch, is_unconfounded):
+    deep = named("method", "nmmr_v", "lack_of_fit.least_evidence=-1", "deep.growth.first.steps=5", "training.steps=4")
+    frame = base[:400].assign(a=lambda table: table.a > 0)
+    roles = ADJUSTED if is_unconfounded else PROXIES
+    squares = []
+    for factor in (1.0, 2.0, 3.0):
+        monkeypatch.setitem(built_in_defaults("inference", "default"), "unconfounded_factor", factor)
+        squares.append(nmmr.fit(frame, **roles, covariates=["x"], method=deep).effect().bias_allowance ** 2)
+    assert (squares[1] > squares[0]) == is_unconfounded
+    assert 3 * (squares[2] - squares[0]) == pytest.approx(8 * (squares[1] - squares[0]))

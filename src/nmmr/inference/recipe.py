@@ -75,6 +75,8 @@ class Inference:
     """The method whose deep networks give the representer its features, unless h's method has its own."""
     product_bound: NonNegativeFloat
     """The factor on the bound from the product of the errors of h and of the representer."""
+    unconfounded_factor: PositiveFloat
+    """A further one where nothing is endogenous. That bound is then nearly the whole allowance."""
 
     def linear(self, sample: Sample, estimands: Sequence[Estimand], basis: Basis | None = None) -> Estimates:
         """Two-stage least squares, with any free terms of the `basis` among its covariates."""
@@ -146,7 +148,8 @@ class Inference:
         if not (plug_in.fits and plug_in.fits.learnt):
             return found
         bound = product_of_errors(debiased.span, debiased.alpha, plug_in.fits.learnt.members, plug_in.disagreement)
-        return found.with_unlearnt(self.product_bound**2 * bound.cpu().numpy())
+        factor = self.product_bound * (self.unconfounded_factor if sample.unconfounded else 1)
+        return found.with_unlearnt(factor**2 * bound.cpu().numpy())
 
     def along(self, fit: Debiased, modifier: Tensor, estimand: Along) -> Estimates:
         """An estimand along a new modifier, from the folds' fits of a finished split."""
