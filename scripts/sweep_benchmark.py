@@ -102,7 +102,7 @@ def workers(folder: Path) -> None:
 
 
 def overhead(folder: Path) -> None:
-    """20 more default replicates in a sweep, which leaves out its start-up, over the time of their fits."""
+    """100 more default replicates in a sweep, which leaves out its start-up, over the time of their fits."""
 
     def sweep_and_fits(count: int, *sweep: str) -> tuple[float, float]:
         out = Path(mkdtemp(dir=folder))
@@ -111,7 +111,7 @@ def overhead(folder: Path) -> None:
 
     for dataset, n in (("demand", 1000), ("demand", 5000), ("sigmoid", 1000)):
         (few, few_fits), (more, more_fits) = (
-            sweep_and_fits(count, f"dataset={dataset}", f"n={n}") for count in (20, 40)
+            sweep_and_fits(count, f"dataset={dataset}", f"n={n}") for count in (20, 120)
         )
         print(f"{dataset}, n = {n:,}: {more - few:.1f} s, {(more - few) / (more_fits - few_fits):.2f} times the fits")
 
