@@ -118,3 +118,15 @@ def test_nmmr_beats_regression_on_confounded_images(dataset, share):
         return (fit.mean_at(target.grid, target.rows) - target.truth).square().mean()
 
     assert error("nmmr_v") < share * error("naive_net")
+
+
+@pytest.mark.parametrize("without", [["ridge=0.001"], ["relevance.half_weight=0", "relevance.total=100"]])
+def test_the_sieve_gains_from_its_ridge_and_its_weights_among_idle_covariates(without):
+    benchmark = named("dataset", "kink", "extra_covariates=20")
+    target = benchmark.target(5000)
+
+    def mean_error(*overrides):
+        fits = [named("method", "sieve", *overrides).fit(benchmark.sample(1000, seed)) for seed in range(1000, 1004)]
+        return np.mean([(h.mean_at(target.grid, target.rows) - target.truth).square().mean() for h in fits])
+
+    assert mean_error() < 0.9 * mean_error(*without)

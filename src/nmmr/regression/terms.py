@@ -114,7 +114,7 @@ class TermSearch:
                 fit.add(chosen[-1](covariates))
 
         for _ in range(self.generations if chosen else 0):
-            pool = [*self.peaks(fit, covariates, first_look), *offspring(fit, covariates, chosen, first_look)]
+            pool = [*self.peaks(fit, covariates, first_look), *self.offspring(fit, covariates, chosen, first_look)]
             added = forward_selection(fit, covariates, pool, least, room - len(chosen))
             if not added:
                 break
@@ -123,6 +123,15 @@ class TermSearch:
 
     def peaks(self, fit: Regression, covariates: Tensor, least: float) -> list[Term]:
         return [Term((column,), shape) for column, shape in best_peaks(fit, covariates, self.peak_widths, least)]
+
+    def offspring(self, fit: Regression, covariates: Tensor, parents: list[Term], least: float) -> list[Term]:
+        """The best products of a parent and a covariate, if their Wald statistic reaches `least` at a first look."""
+        values = torch.stack([parent(covariates) for parent in parents])
+        cross = torch.stack([(values * left) @ covariates for left in fit.left.T], 2)
+        energy = (values - values.mean(1, keepdim=True)).square() @ covariates.square()
+        best = fit.wald(cross, energy).flatten().topk(min(self.candidates, energy.numel()))
+        pairs = (divmod(index, covariates.shape[1]) for index in best.indices[best.values >= least].tolist())
+        return [Term((column,), parent=parents[parent]) for parent, column in pairs]
 
     def shortlist(self, fit: Regression, covariates: Tensor) -> list[Term]:
         """The shapes and products that look best alone. The plain values of a tamed column count as a shape."""
@@ -157,16 +166,3 @@ def forward_selection(fit: Regression, covariates: Tensor, pool: list[Term], lea
         values -= unit @ (unit.T @ values)
         chosen.append(pool[best])
     return chosen
-
-
-def offspring(fit: Regression, covariates: Tensor, parents: list[Term], least: float) -> list[Term]:
-    """The products of a parent and a covariate whose Wald statistic reaches `least` at a first look."""
-    squares = covariates.square()
-    found = []
-    for parent in parents:
-        values = parent(covariates)
-        cross = covariates.T @ (values[:, None] * fit.left)
-        energy = (values - values.mean()).square() @ squares
-        columns = (fit.wald(cross, energy) >= least).nonzero()[:, 0].tolist()
-        found += [Term((column,), parent=parent) for column in columns]
-    return found
